@@ -1,0 +1,3 @@
+from dcar_worker.cli import main
+
+main()

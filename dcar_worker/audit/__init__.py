@@ -1,0 +1,1 @@
+"""Audit events: their format, and reading, exporting and replaying them."""

@@ -1,0 +1,1 @@
+"""The only worker code that knows Redis and RQ."""

@@ -1,0 +1,58 @@
+"""The `dcar` command. Each module here has a Typer `app` with one command or one group."""
+
+import importlib
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from dcar_client.errors import DcarError
+from dcar_worker.cli.output import print_error
+
+_COMMANDS = (
+    *("up", "down", "worker", "submit", "check", "status", "doctor", "config"),
+    *("install", "uninstall", "host", "audit", "replay", "instructions", "console"),
+)
+
+
+class _LazyGroup(TyperGroup):
+    """Imports a command only to run it, so a host's commands never load the workers' code."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        command = typer.main.get_command(importlib.import_module(f"{__name__}.{cmd_name}").app)
+        command.name = cmd_name
+        return command
+
+
+app = typer.Typer(cls=_LazyGroup, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from dcar_client.version import VERSION
+
+        print(f"dcar {VERSION}")
+        raise typer.Exit
+
+
+@app.callback(no_args_is_help=True)
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    """Decide which of a coding agent's tool calls may run."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="dcar")
+    except DcarError as error:
+        print_error(str(error))
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The workers' file: shared settings, providers and fleet limits."""

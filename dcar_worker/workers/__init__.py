@@ -1,0 +1,1 @@
+"""The rule worker, the LLM worker, their housekeeping, and the embedded stack."""

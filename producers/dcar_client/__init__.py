@@ -1,0 +1,1 @@
+"""Ask a DCAR deployment whether a tool call may run."""

@@ -1,0 +1,36 @@
+"""Where DCAR and DSH keep their state on this machine."""
+
+import os
+from pathlib import Path
+
+
+def dcar_home() -> Path:
+    return Path(os.environ.get("DCAR_HOME") or "~/.dcar").expanduser().absolute()
+
+
+def dsh_home() -> Path:
+    return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser().absolute()
+
+
+def config_file() -> Path:
+    """The workers' file. At its default place it need not exist."""
+    named = os.environ.get("DCAR_CONFIG")
+    return Path(named).expanduser().absolute() if named else dcar_home() / "config.yaml"
+
+
+def keys_file() -> Path:
+    """Provider keys, as NAME=value lines. It must be readable by its owner alone."""
+    return dcar_home() / "keys.env"
+
+
+def url_file() -> Path:
+    """The Redis URL that `dcar install dsh --redis` stored, readable by its owner alone."""
+    return dcar_home() / "redis-url"
+
+
+def configured_url() -> str | None:
+    """The server that this machine was told to use. None means the embedded one."""
+    if url := os.environ.get("DCAR_REDIS_URL"):
+        return url
+    stored = url_file()
+    return stored.read_text("utf-8-sig").strip() or None if stored.exists() else None
