@@ -18,7 +18,8 @@ _FAILURES: dict[ErrorCode, dict[Language, str]] = {
         "en": "The review timed out, queue and retries included. See review.timeoutMs.",
     },
     "DCAR_REVIEW_INPUT": {
-        "zh": "待执行动作过大，或授权输入过长、无法核实，未送交模型。长度上限见 review.maxInputChars。",
+        "zh": "待执行动作过大，或授权输入过长、无法核实，未送交模型。"
+        "长度上限见 review.maxInputChars。",
         "en": "The action or its context is too large or cannot be verified, so no model saw it. "
         "The size limit is review.maxInputChars.",
     },
