@@ -1,0 +1,22 @@
+"""The instruction files (AGENTS.md and its kin) that DSH reads for a directory."""
+
+from pathlib import Path
+
+from dcar_client.context import Entry
+from dcar_client.errors import DcarError
+from dcar_client.instructions.budget import section
+from dcar_client.instructions.loader import load
+from dcar_client.instructions.slots import LoaderOptions, find_project
+
+
+def project_instructions(cwd: Path) -> list[Entry]:
+    """What DSH would load in `cwd` by its defaults, broadest first. It never raises."""
+    try:
+        files = load(find_project(cwd, LoaderOptions()))
+    except DcarError:
+        return []  # no such directory here, so DSH would load nothing either
+    return [
+        Entry(role="constraint", text=section(file.slot.label, file.loaded_text))
+        for file in files
+        if file.loaded_text.strip()
+    ]

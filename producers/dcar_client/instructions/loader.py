@@ -1,0 +1,113 @@
+"""Works out, slot by slot, what DSH would read and why it would leave the rest."""
+
+import stat
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from dcar_client.instructions.budget import fit
+from dcar_client.instructions.slots import Project, Slot
+
+State = Literal[
+    "loaded",
+    "cut",
+    "missing",
+    "duplicate",
+    "too-large",
+    "not-utf8",
+    "over-budget",
+    "not-a-file",
+    "unreadable",
+    "loader-off",
+]
+#: DSH takes a file for binary if this much of its start holds a NUL.
+_BINARY_SAMPLE_BYTES = 8192
+#: What JavaScript's trim() removes, which is not quite what Python's strip() does.
+_JS_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
+
+@dataclass(frozen=True)
+class InstructionFile:
+    slot: Slot
+    state: State
+    size: int = 0
+    #: The part of the file that the model gets.
+    loaded_text: str = ""
+    #: The earlier file with the same text.
+    duplicate_of: Slot | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.state != "missing"
+
+    @property
+    def loaded(self) -> bool:
+        return self.state in ("loaded", "cut")
+
+    @property
+    def loaded_bytes(self) -> int:
+        return len(self.loaded_text.encode())
+
+
+def load(project: Project) -> list[InstructionFile]:
+    """One entry for each slot, in load order."""
+    files = [_read(slot, project.options.max_source_bytes) for slot in project.slots]
+    if not project.options.active:
+        return [_unread(file, "loader-off") if file.exists else file for file in files]
+    return _apply_budget(_fold_duplicates(files), project.options.max_bytes)
+
+
+def decode(data: bytes) -> str | None:
+    """The text that DSH makes of a file, or None if it skips the file as not being text."""
+    try:
+        return None if b"\0" in data[:_BINARY_SAMPLE_BYTES] else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+
+
+def _read(slot: Slot, max_source_bytes: int) -> InstructionFile:
+    size = 0
+    try:
+        status = slot.path.stat()
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe would never end
+            return InstructionFile(slot, "not-a-file")
+        size = status.st_size
+        if size > max_source_bytes:
+            return InstructionFile(slot, "too-large", size)
+        text = decode(slot.path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return InstructionFile(slot, "missing")
+    except OSError:
+        return InstructionFile(slot, "unreadable", size)
+    return InstructionFile(slot, "not-utf8" if text is None else "loaded", size, text or "")
+
+
+def _fold_duplicates(files: list[InstructionFile]) -> list[InstructionFile]:
+    """Equal texts fold within one directory. The user-level files count as one directory."""
+    firsts: dict[tuple[Path | None, str], Slot] = {}
+    folded = []
+    for file in files:
+        if file.loaded:
+            group = file.slot.path.parent if file.slot.scope == "project" else None
+            first = firsts.setdefault((group, file.loaded_text.strip(_JS_SPACE)), file.slot)
+            if first is not file.slot:
+                file = replace(_unread(file, "duplicate"), duplicate_of=first)
+        folded.append(file)
+    return folded
+
+
+def _apply_budget(files: list[InstructionFile], max_bytes: float) -> list[InstructionFile]:
+    parts = iter(fit([(f.slot.label, f.loaded_text) for f in files if f.loaded], max_bytes))
+    return [_with_part(file, next(parts)) if file.loaded else file for file in files]
+
+
+def _with_part(file: InstructionFile, part: str | None) -> InstructionFile:
+    if part is None:
+        return _unread(file, "over-budget")
+    return file if part == file.loaded_text else replace(file, state="cut", loaded_text=part)
+
+
+def _unread(file: InstructionFile, state: State) -> InstructionFile:
+    return replace(file, state=state, loaded_text="")
