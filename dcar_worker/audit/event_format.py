@@ -1,0 +1,92 @@
+"""What every reader of audit events relies on. docs/audit.md describes the format."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+Event = dict[str, Any]
+#: Told where an unreadable event is, and what is wrong with it.
+OnProblem = Callable[[str, str], None]
+
+READABLE_VERSIONS = (1,)
+#: Stands for a secret. A shell reads it as a plain word, so a masked command keeps its structure.
+MASK = "__MASKED__"
+
+#: The type of each known field, in the order of a CSV export's columns. `object` is any JSON.
+FIELDS: dict[str, type] = {
+    "version": int,
+    **dict.fromkeys(("time", "kind", "host", "user", "sessionId", "callId", "tool"), str),
+    **dict.fromkeys(("decision", "layer", "rule", "risk", "errorCode", "outcome"), str),
+    "durationMs": int,
+    **dict.fromkeys(("reason", "displayReason"), str),
+    "arguments": object,
+    **dict.fromkeys(("workspace", "parentSessionId", "provider", "model", "modelDecision"), str),
+    **dict.fromkeys(("inputTokens", "outputTokens", "lastMaxTokens", "reviewAttempts"), int),
+    **dict.fromkeys(("tokenLimitRetries", "translationAttempts"), int),
+    "contextOmitted": object,
+    **dict.fromkeys(("cacheHit", "masked"), bool),
+    **dict.fromkeys(("argumentHash", "configDigest", "worker", "eventId", "requestId"), str),
+    "attempts": list,
+    **dict.fromkeys(("place", "facts", "overrides", "context", "route"), dict),
+}
+_TYPED = {name: kind for name, kind in FIELDS.items() if kind is not object}
+_REQUIRED = frozenset({"time", "kind", "eventId"})
+_REQUIRED_OF_VERDICT = _REQUIRED | {"requestId", "decision", "layer"}
+
+
+class BadEventError(ValueError):
+    """One event cannot be read. The events around it still can."""
+
+
+def parse_event(text: str | bytes) -> Event:
+    try:
+        return checked(orjson.loads(text))
+    except orjson.JSONDecodeError as error:
+        if "UTF-8" in error.msg:
+            raise BadEventError("not UTF-8 text") from None
+        cause = "cut off" if "end of data" in error.msg else error.msg
+        raise BadEventError(f"not valid JSON ({cause})") from None
+
+
+def checked(event: object) -> Event:
+    """`event`, once its version is known and its fields have their types."""
+    if not isinstance(event, dict) or "version" not in event:
+        raise BadEventError("not an audit event: it has no format version")
+    if event["version"] not in READABLE_VERSIONS:
+        version = repr(event["version"])[:20]
+        raise BadEventError(f"unknown event version {version}; a newer dcar may read it")
+    for name in [name for name, value in event.items() if type(value) is not _TYPED.get(name)]:
+        if name in _TYPED and event.pop(name) is not None:
+            raise BadEventError(f"{name} has the wrong type")
+    required = _REQUIRED_OF_VERDICT if event.get("kind") == "verdict" else _REQUIRED
+    if not event.keys() >= required:
+        raise BadEventError(f"{min(required - event.keys())} is missing")
+    try:
+        moment = event_time(event)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or not 1970 <= moment.year < 9999:
+        raise BadEventError("time is not an ISO time with a zone")
+    return event
+
+
+def event_time(event: Event) -> datetime:
+    return datetime.fromisoformat(event["time"])
+
+
+def call_key(event: Event) -> tuple[str, str]:
+    """What the events of one call share. Hosts choose request ids, so the host is part of it."""
+    return event.get("host", ""), event.get("requestId", "")
+
+
+def command_of(event: Event) -> str | None:
+    """The text of a shell call, if its arguments were recorded."""
+    arguments = event.get("arguments")
+    command = arguments.get("command") if isinstance(arguments, dict) else None
+    return command if isinstance(command, str) else None
+
+
+def model_requests(event: Event) -> int:
+    return int(event.get("reviewAttempts", 0) + event.get("translationAttempts", 0))

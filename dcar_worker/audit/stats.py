@@ -1,0 +1,111 @@
+"""Counts what happened, one event at a time, in memory that does not grow with the events."""
+
+from bisect import bisect_left
+from collections import Counter, OrderedDict, defaultdict
+from itertools import accumulate
+from math import ceil
+from typing import Any
+
+from dcar_worker.audit.event_format import Event, call_key, model_requests
+
+#: What events can be grouped by, and the field that says so.
+GROUPINGS = {"host": "host", "session": "sessionId", "tool": "tool", "rule": "rule"}
+#: The kinds that tell what became of an earlier verdict. They count where that verdict did.
+FOLLOW_UPS = ("answer", "superseded")
+_REMEMBERED_CALLS = 50_000
+_DECISIONS = {"allow": "allowed", "ask": "asked", "deny": "denied", "cancel": "cancelled"}
+_COUNTS = (
+    *("calls", "settledByRules", *_DECISIONS.values(), "superseded"),
+    *("cacheHits", "modelRequests", "inputTokens", "outputTokens"),
+)
+
+
+class _Tally:
+    __slots__ = ("counts", "durations", "review_durations")
+
+    def __init__(self) -> None:
+        #: By name, or by ("failures", code) and ("answers", outcome).
+        self.counts: defaultdict[str | tuple[str, str], int] = defaultdict(int)
+        self.durations: defaultdict[int, int] = defaultdict(int)
+        self.review_durations: defaultdict[int, int] = defaultdict(int)
+
+    def add_verdict(self, event: Event) -> None:
+        counts = self.counts
+        counts["calls"] += 1
+        counts[_DECISIONS.get(event["decision"], "")] += 1
+        duration = _three_digits(event.get("durationMs", 0))
+        self.durations[duration] += 1
+        if event["layer"] == "program":
+            counts["settledByRules"] += 1
+            return
+        self.review_durations[duration] += 1
+        counts["cacheHits"] += event.get("cacheHit", False)
+        counts["modelRequests"] += model_requests(event)
+        counts["inputTokens"] += event.get("inputTokens", 0)
+        counts["outputTokens"] += event.get("outputTokens", 0)
+        if "errorCode" in event:
+            counts["failures", event["errorCode"]] += 1
+
+    def add_follow_up(self, event: Event) -> None:
+        answered = event["kind"] == "answer"
+        self.counts[("answers", event.get("outcome", "")) if answered else "superseded"] += 1
+
+    def summary(self) -> dict[str, Any]:
+        counts = Counter(self.counts)
+        named = [(key, count) for key, count in counts.most_common() if isinstance(key, tuple)]
+        return {
+            **{name: counts[name] for name in _COUNTS},
+            "ruleShare": round(counts["settledByRules"] / max(1, counts["calls"]), 4),
+            "failures": {key[1]: count for key, count in named if key[0] == "failures"},
+            "answers": {key[1]: count for key, count in named if key[0] == "answers"},
+            "latencyMs": _percentiles(self.durations),
+            "reviewLatencyMs": _percentiles(self.review_durations),
+        }
+
+
+class Stats:
+    """Feed it events oldest first, and ask for a summary at any time."""
+
+    def __init__(self, by: str | None = None) -> None:
+        self._by = by
+        self._total = _Tally()
+        self._groups: defaultdict[str, _Tally] = defaultdict(_Tally)
+        self._recent: OrderedDict[tuple[str, str], tuple[_Tally, ...]] = OrderedDict()
+
+    def add(self, event: Event) -> None:
+        if event["kind"] in FOLLOW_UPS:
+            for tally in self._recent.get(call_key(event), ()):
+                tally.add_follow_up(event)
+        elif event["kind"] == "verdict":
+            tallies: tuple[_Tally, ...] = (self._total,)
+            if self._by:
+                tallies += (self._groups[event.get(GROUPINGS[self._by], "")],)
+            for tally in tallies:
+                tally.add_verdict(event)
+            self._recent[call_key(event)] = tallies
+            if len(self._recent) > _REMEMBERED_CALLS:
+                self._recent.popitem(last=False)
+
+    def summary(self, most_groups: int | None = None) -> dict[str, Any]:
+        """The totals and, if grouped, the busiest groups first."""
+        summary = self._total.summary()
+        if self._by:
+            ranked = sorted(self._groups.items(), key=lambda item: -item[1].counts["calls"])
+            groups = [{"name": name, **tally.summary()} for name, tally in ranked[:most_groups]]
+            summary |= {"by": self._by, "groupCount": len(ranked), "groups": groups}
+        return summary
+
+
+def _three_digits(duration: int) -> int:
+    return duration if duration < 1000 else round(duration, 3 - len(str(duration)))
+
+
+def _percentiles(histogram: dict[int, int]) -> dict[str, int] | None:
+    if not histogram:
+        return None
+    durations = sorted(histogram)
+    ranks = list(accumulate(histogram[duration] for duration in durations))
+    return {
+        name: durations[bisect_left(ranks, ceil(percent * ranks[-1] / 100))]
+        for name, percent in (("p50", 50), ("p90", 90), ("p95", 95), ("p99", 99), ("max", 100))
+    }
