@@ -1,0 +1,100 @@
+"""Gets a valid verdict from some model: retries, larger budgets, fallbacks and pauses."""
+
+import asyncio
+
+from tenacity import AsyncRetrying, retry_if_exception_type
+
+from dcar_worker.review.failure import ReviewError
+from dcar_worker.review.ledger import Ledger
+from dcar_worker.review.parsing import parse_verdict
+from dcar_worker.review.plan import Step, possible_steps
+from dcar_worker.review.progress import ModelVerdict
+from dcar_worker.review.prompt import Prompt
+from dcar_worker.review.routes import Target
+
+#: While a fallback is untried, a model that hangs may use only this share of the time left.
+_SHARE_BEFORE_FALLBACK = 0.5
+
+
+class Attempts:
+    def __init__(self, ledger: Ledger, targets: list[Target], prompt: Prompt) -> None:
+        self._ledger = ledger
+        self._targets = targets
+        self._prompt = prompt
+        self._last_error: ReviewError | None = None
+
+    async def verdict(self) -> ModelVerdict:
+        """Raises the last ReviewError when no request is left to make."""
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(ReviewError),
+            stop=lambda _: not self._options(),
+            reraise=True,
+        )
+        verdict: ModelVerdict = await retrying(self._attempt)
+        return verdict
+
+    async def _attempt(self) -> ModelVerdict:
+        step, has_alternative = await self._next_step()
+        ledger, progress = self._ledger, self._ledger.progress
+        grew = step.max_tokens > (progress.last_max_tokens or step.max_tokens)
+        ledger.update(
+            review_attempts=progress.review_attempts + 1,
+            token_limit_retries=progress.token_limit_retries + grew,
+            last_max_tokens=step.max_tokens,
+            provider=step.target.name,
+            model=step.target.model,
+        )
+        try:
+            return await ledger.request(
+                "review",
+                step.target,
+                self._prompt,
+                parse_verdict,
+                max_tokens=step.max_tokens,
+                share_of_time=_SHARE_BEFORE_FALLBACK if has_alternative else 1,
+            )
+        except ReviewError as error:
+            self._last_error = error
+            raise
+
+    async def _next_step(self) -> tuple[Step, bool]:
+        """Waits until a request may start. Also says whether another route is still open."""
+        while options := self._options():
+            step, wait_ms = min(options, key=lambda option: option[1])
+            wait_ms = max(wait_ms, self._delay_ms(step))
+            if wait_ms:
+                await asyncio.sleep(wait_ms / 1000)
+                if self._ledger.journal.provider_pause_ms(step.target.name) > 0:
+                    continue  # another review met a 429 meanwhile
+            return step, len(options) > 1
+        raise self._last_error or self._why_none()
+
+    def _options(self) -> list[tuple[Step, int]]:
+        """The steps that can start before the deadline, with the wait that their server asks."""
+        ledger = self._ledger
+        options = []
+        for step in possible_steps(ledger.progress, self._targets, ledger.review):
+            wait_ms = max(0, ledger.journal.provider_pause_ms(step.target.name))
+            if self._last_error and step.is_retry:
+                wait_ms = max(wait_ms, self._last_error.retry_after_ms)
+            if max(wait_ms, self._delay_ms(step)) < ledger.seconds_left() * 1000:
+                options.append((step, wait_ms))
+        return options
+
+    def _delay_ms(self, step: Step) -> int:
+        return self._ledger.review.retry_delay_ms if step.is_retry else 0
+
+    def _why_none(self) -> ReviewError:
+        """The cause, when this worker could not make a single request."""
+        ledger = self._ledger
+        if ledger.seconds_left() <= 0:
+            return ledger.timeout()
+        for last in ledger.progress.attempts[-1:]:
+            if last.outcome != "ok":
+                return ReviewError(last.outcome, f"{last.error} No attempt was left after it.")
+        name = self._targets[0].name
+        return ReviewError(
+            "DCAR_REVIEW_ERROR",
+            f"Provider {name} is paused past this review's deadline, after an HTTP 429.",
+            chinese=f"模型服务 {name} 正在限流（HTTP 429），在本次审查的时限内不会恢复。",
+        )

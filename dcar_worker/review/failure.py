@@ -1,0 +1,26 @@
+"""The one exception of a review that goes wrong."""
+
+from dcar_client.verdict import ErrorCode
+
+
+class ReviewError(Exception):
+    """`reason` goes into logs and audit events, so it never quotes a key, the input or a reply."""
+
+    def __init__(
+        self,
+        code: ErrorCode,
+        reason: str,
+        *,
+        chinese: str = "",
+        retryable: bool = True,
+        retry_after_ms: int = 0,
+        rate_limited: bool = False,
+    ) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+        #: What a Chinese ask adds to the general message for `code`.
+        self.chinese = chinese
+        self.retryable = retryable
+        self.retry_after_ms = retry_after_ms
+        self.rate_limited = rate_limited

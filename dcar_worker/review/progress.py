@@ -1,0 +1,69 @@
+"""What a review has done so far, and the store that lets another worker go on from there."""
+
+from typing import Literal, Protocol
+
+from dcar_client.verdict import ErrorCode, Risk
+from dcar_client.wire import Wire
+
+AttemptKind = Literal["review", "translation"]
+
+#: An attempt is stored with this outcome before it starts, and keeps it if it never ends.
+UNFINISHED: ErrorCode = "DCAR_UNAVAILABLE"
+
+
+class ModelVerdict(Wire):
+    """A model's answer that has passed validation."""
+
+    risk: Risk
+    decision: Literal["allow", "ask", "deny"]
+    reason: str | None = None
+
+
+class Attempt(Wire):
+    """One model request. It holds none of the model's text."""
+
+    kind: AttemptKind
+    provider: str
+    model: str
+    max_tokens: int
+    duration_ms: int = 0
+    outcome: Literal["ok"] | ErrorCode
+    error: str | None = None
+    #: After a failure: whether the same request could succeed.
+    retryable: bool | None = None
+
+
+class Progress(Wire):
+    review_attempts: int = 0
+    token_limit_retries: int = 0
+    translation_attempts: int = 0
+    last_max_tokens: int | None = None
+    #: How many entries of history and project instructions the model was not shown.
+    context_omitted: int = 0
+    provider: str | None = None
+    model: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    attempts: list[Attempt] = []
+    verdict: ModelVerdict | None = None
+
+
+class ClaimLost(Exception):  # noqa: N818
+    """The review was finished, cancelled or taken over by another worker."""
+
+
+class Journal(Protocol):
+    """The state that one review shares with the rest of the fleet."""
+
+    def load(self) -> Progress: ...
+
+    def save(self, progress: Progress) -> None:
+        """Raises ClaimLost if the review is no longer this worker's."""
+
+    def cached_risk(self, key: str) -> str | None: ...
+
+    def cache_allow(self, key: str, risk: str) -> None: ...
+
+    def provider_pause_ms(self, provider: str) -> int: ...
+
+    def pause_provider(self, provider: str, ms: int) -> None: ...

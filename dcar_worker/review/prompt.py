@@ -1,0 +1,138 @@
+"""Lays out what the model is shown of one call."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dcar_client.context import Context, ContextBudget, Entry
+from dcar_client.messages import Call
+from dcar_client.place import Facts
+from dcar_client.settings import ReviewSettings, Settings
+from dcar_worker.review.case import ReviewCase
+from dcar_worker.review.failure import ReviewError
+from dcar_worker.review.policy import policy_text
+from dcar_worker.review.section import Section, compact
+
+_LAYOUT = (
+    "ENVIRONMENT\n{}\n\nPROJECT_INSTRUCTIONS\n{}\n\nFILTERED_HISTORY\n{}\n\nPENDING_ACTION\n{}"
+)
+_MOST_DESCRIPTION_CHARS = 2000
+_MOST_PATHS = 32
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    input: str
+    omitted_entries: int = 0
+
+
+def context_budget(settings: Settings) -> ContextBudget:
+    """The most that a host need send of each list."""
+    review = settings.review
+    total = review.max_input_chars
+    return ContextBudget(
+        history_chars=min(review.max_history_chars or total, total),
+        instruction_chars=min(review.max_project_instruction_chars or total, total),
+    )
+
+
+def build_prompt(case: ReviewCase) -> Prompt:
+    """Raises ReviewError if the context is in doubt, or the action cannot be shown whole."""
+    review = case.settings.review
+    context = case.call.context or Context()
+    if context.error is not None:
+        raise ReviewError(
+            "DCAR_REVIEW_INPUT",
+            f"The host could not verify the session's context: {context.error[:500]}",
+            chinese="宿主无法核实会话记录与待执行动作一致。",
+        )
+    environment = compact(_environment(case.call))
+    action = _action(case)
+    room = review.max_input_chars - len(_LAYOUT.format(environment, "", "", compact(action)))
+
+    budget = context_budget(case.settings)
+    past = Section((_entry(entry, review) for entry in context.history), context.omitted_history)
+    rules = Section(map(_constraint, context.instructions), context.omitted_instructions)
+    # When a large action leaves too little for both, each list can claim half of the rest.
+    reserved = len(past.fit(min(budget.history_chars, room // 2)).text)
+    instructions = rules.fit(min(budget.instruction_chars, room - reserved))
+    history = past.fit(min(budget.history_chars, room - len(instructions.text)))
+    room -= len(instructions.text) + len(history.text)
+    if room < 0:
+        raise _too_large(len(compact(action)), review)
+
+    for name, value in _extras(case, context).items():
+        size = len(compact({name: value}))
+        if value and size <= room:
+            action[name] = value
+            room -= size
+    return Prompt(
+        policy_text(review),
+        _LAYOUT.format(environment, instructions.text, history.text, compact(action)),
+        instructions.omitted_entries + history.omitted_entries,
+    )
+
+
+def _environment(call: Call) -> dict[str, Any]:
+    place = call.action.place
+    shown: dict[str, Any] = {
+        "platform": place.platform,
+        "workspace": place.workspace,
+        "cwd": place.cwd,
+        "home": place.home,
+        "tempRoots": place.temp_roots,
+        "gateFiles": place.gate_paths,
+    }
+    flags = {
+        "isSubagent": call.parent_session is not None,
+        "filesAreOnAnotherMachine": not place.local_files,
+        "shellKeepsItsDirectoryAndVariables": place.persistent_shell,
+    }
+    return shown | {name: True for name, holds in flags.items() if holds}
+
+
+def _action(case: ReviewCase) -> dict[str, Any]:
+    action = case.call.action
+    shown = {"tool": action.tool, "arguments": action.arguments, "escalatedBy": case.rule}
+    return shown | {"altered": True} if action.altered else shown
+
+
+def _extras(case: ReviewCase, context: Context) -> dict[str, object]:
+    """What helps to judge the action but is not part of it, most useful first."""
+    return {
+        "paths": _paths(case.call.facts),
+        "escalationNote": case.rule_reason,
+        "toolDescription": context.tool_description[:_MOST_DESCRIPTION_CHARS],
+    }
+
+
+def _paths(facts: Facts) -> dict[str, Any]:
+    found = [(key.removeprefix("path:"), facts[key]) for key in facts if key.startswith("path:")]
+    return dict(found[:_MOST_PATHS])
+
+
+def _entry(entry: Entry, review: ReviewSettings) -> dict[str, Any]:
+    distrusted = entry.unmarked and not review.trust_unmarked_prompts
+    shown = {
+        "role": "fact" if distrusted and entry.role == "human-instruction" else entry.role,
+        "agentQuestion": entry.question,
+        "text": entry.text or None,
+        "tool": entry.tool,
+        "arguments": entry.arguments,
+    }
+    return {name: value for name, value in shown.items() if value is not None}
+
+
+def _constraint(entry: Entry) -> dict[str, Any]:
+    return {"role": "constraint", "text": entry.text}
+
+
+def _too_large(chars: int, review: ReviewSettings) -> ReviewError:
+    limit = review.max_input_chars
+    return ReviewError(
+        "DCAR_REVIEW_INPUT",
+        f"The pending action ({chars} characters) is too large for review.maxInputChars ({limit}). "
+        "It is never cut: split the action or raise the limit.",
+        chinese=f"待执行动作过大（{chars} 字符），review.maxInputChars（{limit}）容纳不下。"
+        "动作不会被裁剪，请拆分操作或调高该配置项。",
+    )

@@ -1,0 +1,86 @@
+"""One review from start to end: the cache, the model, the translation."""
+
+import hashlib
+import traceback
+from collections.abc import Mapping
+
+import orjson
+import structlog
+
+from dcar_client.ask_text import shorten
+from dcar_client.verdict import Verdict
+from dcar_worker.config.providers import Provider
+from dcar_worker.review.attempts import Attempts
+from dcar_worker.review.case import ReviewCase
+from dcar_worker.review.failure import ReviewError
+from dcar_worker.review.ledger import Ledger
+from dcar_worker.review.outcome import decided, failed, interrupted, needs_translation
+from dcar_worker.review.progress import ClaimLost, Journal, ModelVerdict, Progress
+from dcar_worker.review.prompt import Prompt, build_prompt
+from dcar_worker.review.routes import Target, find_targets
+from dcar_worker.review.translation import translate
+
+log = structlog.get_logger()
+
+#: The largest `review.maxReasonChars`. No more of a reason is stored or translated.
+_MOST_REASON_CHARS = 4000
+
+
+async def review(
+    case: ReviewCase,
+    *,
+    providers: Mapping[str, Provider],
+    environment: Mapping[str, str],
+    journal: Journal,
+    time_left_ms: int,
+) -> tuple[Verdict, Progress]:
+    """Goes on from the journal's progress. Raises only ClaimLost; cancel the task to abort."""
+    ledger = Ledger(journal, case.settings.review, time_left_ms)
+    try:
+        ledger.progress = journal.load()
+        targets = find_targets(case.settings.review, case.call.route, providers, environment)
+        verdict = await _review(case, targets, ledger)
+    except ClaimLost:
+        raise
+    except ReviewError as error:
+        stored = ledger.progress.verdict
+        verdict = decided(case, stored) if stored else failed(case, error)
+    except Exception as error:
+        # The message is left out, since it could quote the arguments or a key.
+        kind = type(error).__name__
+        log.error("review crashed", error=kind, stack=traceback.format_tb(error.__traceback__))
+        reason = f"The review failed inside the worker ({kind})."
+        verdict = interrupted(case, ledger.progress, "DCAR_REVIEW_ERROR", reason)
+    return verdict, ledger.progress
+
+
+async def _review(case: ReviewCase, targets: list[Target], ledger: Ledger) -> Verdict:
+    verdict = ledger.progress.verdict
+    if verdict is None:
+        prompt = build_prompt(case)
+        ledger.update(context_omitted=prompt.omitted_entries)
+        key = _cache_key(case, targets, prompt) if case.settings.cache.enabled else None
+        if key and (risk := ledger.journal.cached_risk(key)) in ("low", "medium"):
+            return Verdict(decision="allow", rule=case.rule, risk=risk, cache_hit=True)
+        verdict = _bounded(await Attempts(ledger, targets, prompt).verdict())
+        ledger.save(verdict=verdict)
+        if key and verdict.decision == "allow":
+            ledger.journal.cache_allow(key, verdict.risk)
+    if not verdict.reason or not needs_translation(case, verdict):
+        return decided(case, verdict)
+    answered = (ledger.progress.provider, ledger.progress.model)
+    target = next((each for each in targets if (each.name, each.model) == answered), targets[0])
+    return decided(case, verdict, await translate(verdict.reason, target, ledger))
+
+
+def _cache_key(case: ReviewCase, targets: list[Target], prompt: Prompt) -> str:
+    routes = [(each.name, each.model, each.effort, each.provider.model_dump()) for each in targets]
+    parts = [case.host, case.call.session, case.config_digest, routes, prompt.system, prompt.input]
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()
+
+
+def _bounded(verdict: ModelVerdict) -> ModelVerdict:
+    if verdict.reason is None:
+        return verdict
+    reason = shorten(verdict.reason, _MOST_REASON_CHARS, "en")
+    return verdict.model_copy(update={"reason": reason})

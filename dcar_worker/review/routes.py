@@ -1,0 +1,108 @@
+"""Works out which models a review may go to, and with what key."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import structlog
+
+from dcar_client.context import Route
+from dcar_client.errors import ConfigError
+from dcar_client.settings import ReviewSettings
+from dcar_worker.config.providers import BUILT_IN_MODEL, BUILT_IN_PROVIDER, Provider, find_provider
+from dcar_worker.review.failure import ReviewError
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Target:
+    """A route that is ready to use."""
+
+    name: str
+    model: str
+    provider: Provider
+    effort: str = ""
+    key: str = field(default="", repr=False)
+
+    def secrets(self) -> list[str]:
+        """Every form of a credential that the server gets, and so could echo."""
+        url = urlsplit(self.provider.base_url)
+        user, password = unquote(url.username or ""), unquote(url.password or "")
+        basic = (
+            base64.b64encode(f"{user}:{password}".encode()).decode() if "@" in url.netloc else ""
+        )
+        in_query = [value for _, value in parse_qsl(url.query)]
+        forms = [self.key, basic, password or user, url.password, url.query, *in_query]
+        return [form for form in forms if form]
+
+
+def find_targets(
+    review: ReviewSettings,
+    route: Route | None,
+    providers: Mapping[str, Provider],
+    environment: Mapping[str, str],
+) -> list[Target]:
+    """The main route and its fallbacks, less any that cannot be used. Raises if none can."""
+    main = (review.provider, review.model)
+    if not review.provider:
+        main = (route.provider, route.model) if route else (BUILT_IN_PROVIDER, BUILT_IN_MODEL)
+    pairs = dict.fromkeys([main, *((other.provider, other.model) for other in review.fallbacks)])
+    targets, problems = [], []
+    for name, model in pairs:
+        try:
+            provider = _provider(name, providers, environment)
+            effort = _effort(review, provider, model, is_main=(name, model) == main)
+            targets.append(Target(name, model, provider, effort, _key(provider, environment)))
+        except ReviewError as problem:
+            problems.append(problem)
+    if not targets:
+        raise problems[0]
+    for skipped in problems:
+        log.warning("review route skipped", reason=skipped.reason)
+    return targets
+
+
+def _provider(
+    name: str, providers: Mapping[str, Provider], environment: Mapping[str, str]
+) -> Provider:
+    try:
+        return find_provider(name, providers, environment)
+    except ConfigError as error:
+        chinese = (
+            "请把环境变量 DEEPSEEK_BASE_URL 改为 http:// 或 https:// 地址。"
+            if name == BUILT_IN_PROVIDER
+            else f"请在 worker 配置中添加 providers.{name}，"
+            "或设置 review.provider 和 review.model。"
+        )
+        raise ReviewError("DCAR_REVIEW_ERROR", str(error), chinese=chinese) from None
+
+
+def _key(provider: Provider, environment: Mapping[str, str]) -> str:
+    variable = provider.api_key_env
+    if not variable:
+        return ""
+    key = environment.get(variable, "").strip()
+    if not key:
+        raise ReviewError(
+            "DCAR_REVIEW_ERROR",
+            f"Set {variable} in the LLM worker's environment or in $DCAR_HOME/keys.env. "
+            "The reviewer has no API key.",
+            chinese=f"请在 LLM worker 的环境变量或 $DCAR_HOME/keys.env 中设置 {variable}。",
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise ReviewError(
+            "DCAR_REVIEW_ERROR",
+            f"Set {variable} again. It holds a character that no API key has.",
+            chinese=f"请重新设置 {variable}：其中含有密钥不应有的字符。",
+        )
+    return key
+
+
+def _effort(review: ReviewSettings, provider: Provider, model: str, *, is_main: bool) -> str:
+    listed = provider.reasoning_efforts.get(model, [])
+    # The effort was chosen for the main model. A fallback might refuse it.
+    if review.reasoning_effort and (is_main or review.reasoning_effort in listed):
+        return review.reasoning_effort
+    return "low" if review.prefer_low_reasoning and "low" in listed else ""

@@ -1,0 +1,79 @@
+"""Fits a list of context entries into a number of characters, and says what was left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from dcar_client.context import Omitted
+
+#: Facts go in steps of this share of their room. The start of the input then stays the same for
+#: many calls, which is what a provider's prefix cache needs.
+_STEPS = 4
+# JSON allows these raw, but a model may take them for the start of a new line.
+_LINE_BREAKS = ("\x85", "\u2028", "\u2029")
+
+
+def compact(value: object) -> str:
+    """`value` as one line of JSON."""
+    text = orjson.dumps(value).decode()
+    for char in _LINE_BREAKS:
+        text = text.replace(char, f"\\u{ord(char):04x}")
+    return text
+
+
+@dataclass(frozen=True)
+class Fitted:
+    text: str
+    omitted_entries: int
+
+
+class Section:
+    def __init__(self, entries: Iterable[dict[str, Any]], omitted_by_host: Omitted) -> None:
+        self._entries = [(entry["role"] == "fact", compact(entry)) for entry in entries]
+        self._omitted_by_host = omitted_by_host
+
+    def fit(self, limit: int) -> Fitted:
+        """At most `limit` characters, unless the note of what is missing is longer by itself."""
+        whole = self._without(set())
+        return whole if len(whole.text) <= limit else self._without(self._excess(limit))
+
+    def _excess(self, limit: int) -> set[int]:
+        """The positions to drop: the oldest facts, and only after all facts the oldest others."""
+        sizes = [len(text) + 1 for _, text in self._entries]
+        facts = [at for at, (is_fact, _) in enumerate(self._entries) if is_fact]
+        others = [at for at, (is_fact, _) in enumerate(self._entries) if not is_fact]
+        room = limit - len(f"[{_note(10**9, 10**12)}]")
+        room_for_facts = room - sum(sizes[at] for at in others)
+        if room_for_facts < 0:
+            return {*facts, *_oldest(others, sizes, -room_for_facts)}
+        step = max(1, room_for_facts // _STEPS)
+        excess = sum(sizes) - room
+        # Rounding up must not cost the newest fact, if there is room for it.
+        stepped = _oldest(facts[:-1], sizes, excess + -excess % step)
+        return {*stepped, *_oldest(facts, sizes, excess)}
+
+    def _without(self, dropped: set[int]) -> Fitted:
+        kept = [text for at, (_, text) in enumerate(self._entries) if at not in dropped]
+        entries = self._omitted_by_host.entries + len(dropped)
+        if entries:
+            chars = self._omitted_by_host.chars + sum(len(self._entries[at][1]) for at in dropped)
+            kept.insert(0, _note(entries, chars))
+        return Fitted(f"[{','.join(kept)}]", entries)
+
+
+def _oldest(positions: list[int], sizes: list[int], chars: int) -> list[int]:
+    """The shortest start of `positions` that frees `chars` characters, or else all of them."""
+    for count, at in enumerate(positions):
+        if chars <= 0:
+            return positions[:count]
+        chars -= sizes[at]
+    return positions
+
+
+def _note(entries: int, chars: int) -> str:
+    reason = "over the size budget"
+    return compact(
+        {"role": "omitted-context", "entries": entries, "chars": chars, "reason": reason}
+    )

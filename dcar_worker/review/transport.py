@@ -1,0 +1,118 @@
+"""Sends one request to a model and reads its stream, up to a bounded size."""
+
+import functools
+import logging
+import ssl
+import threading
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from urllib.parse import urlsplit
+
+import httpx
+import orjson
+from httpx_sse import EventSource
+
+from dcar_worker.review.failure import ReviewError
+from dcar_worker.review.http_errors import status_error
+from dcar_worker.review.protocols.base import Json, ModelProtocol, broken
+
+#: The caller's deadline covers the rest. Keep-alive bytes would defeat a read timeout anyway.
+_TIMEOUT = httpx.Timeout(None, connect=10)
+_MOST_EVENT_BYTES = 2**20
+#: Each token may come in an event of its own, wrapped in a few hundred bytes.
+_STREAM_BYTES_PER_TOKEN = 1024
+_MOST_ERROR_BYTES = 2**16
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_EVENT_STREAM = "text/event-stream"
+
+_tls_lock = threading.Lock()
+
+# These log each URL and response header, where a credential may stand.
+for _library in ("httpx", "httpcore"):
+    logging.getLogger(_library).setLevel(logging.WARNING)
+
+
+async def exchange(protocol: ModelProtocol, body: Json) -> str:
+    """The model's final text. Raises ReviewError."""
+    base = urlsplit(protocol.target.provider.base_url)
+    url = base._replace(path=protocol.path(base.path.rstrip("/"))).geturl()
+    headers = {"Accept": _EVENT_STREAM, "Content-Type": "application/json", **protocol.headers()}
+    answered = False
+    try:
+        # A client for each request: llama.cpp breaks a connection that is used again.
+        async with (
+            httpx.AsyncClient(
+                verify=_tls_context(), timeout=_TIMEOUT, trust_env=base.hostname not in _LOOPBACK
+            ) as client,
+            client.stream("POST", url, headers=headers, content=orjson.dumps(body)) as response,
+        ):
+            answered = True
+            if response.status_code != 200:
+                error_type = protocol.error_type(await _error_document(response))
+                raise status_error(response, error_type, protocol.target)
+            await _read_events(response, protocol)
+    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+        # Only the type is kept: the message can quote a header or the URL.
+        cause = "TLS error" if _is_tls(error) else type(error).__name__
+        if answered:
+            raise broken(f"broke off ({cause})") from None
+        name = protocol.target.name
+        raise ReviewError(
+            "DCAR_REVIEW_ERROR",
+            f"Provider {name} could not be reached ({cause}).",
+            chinese=f"无法连接模型服务 {name}（{cause}）。",
+        ) from None
+    return protocol.final_text()
+
+
+def _tls_context() -> ssl.SSLContext:
+    # Loading the CA bundle costs more time and memory than a review, so all threads share one.
+    with _tls_lock:
+        return _load_tls_context()
+
+
+@functools.cache
+def _load_tls_context() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+def _is_tls(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+async def _error_document(response: httpx.Response) -> object:
+    body = b""
+    with suppress(httpx.HTTPError, orjson.JSONDecodeError):
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > _MOST_ERROR_BYTES:
+                return None
+        return orjson.loads(body)
+    return None
+
+
+async def _read_events(response: httpx.Response, protocol: ModelProtocol) -> None:
+    if _EVENT_STREAM not in response.headers.get("content-type", "").lower():
+        raise broken(f"is not {_EVENT_STREAM}; check the provider's baseUrl")
+    most_bytes = _MOST_EVENT_BYTES + _STREAM_BYTES_PER_TOKEN * protocol.max_tokens
+    received = received_at_last_event = 0
+
+    async def bounded() -> AsyncGenerator[bytes, None]:
+        nonlocal received
+        async for chunk in response.aiter_bytes():
+            received += len(chunk)
+            if received > min(most_bytes, received_at_last_event + _MOST_EVENT_BYTES):
+                raise broken("is too large")
+            yield chunk
+
+    # httpx-sse buffers a line however long it grows, so it reads through our count.
+    counted = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
+    async with aclosing(EventSource(counted).aiter_sse()) as events:
+        async for event in events:
+            if event.data and event.event != "ping":
+                received_at_last_event = received
+                protocol.feed(event.data)
+            if protocol.ended:
+                return
