@@ -1,0 +1,189 @@
+"""Whether one path may be read, searched or written. Every tool and command ends up here."""
+
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from dcar_client.facts.questions import (
+    MAX_PATH_CHARS,
+    audit_files,
+    collapse,
+    configured_path,
+    join,
+    readings,
+)
+from dcar_client.place import Facts, Place
+from dcar_client.settings import Settings
+from dcar_worker.rules.inquiry import Inquiry, PathFact
+from dcar_worker.rules.outcome import Doubt
+from dcar_worker.rules.platforms import (
+    check_spelling,
+    exact_key,
+    is_absolute,
+    is_system_path,
+    loose_key,
+)
+from dcar_worker.rules.protection import Protection
+
+_MOST_ROOTS = 64
+
+
+class Use(Enum):
+    #: A file's contents, or the names in and beneath a directory.
+    READ = auto()
+    #: As READ, by a program that would open the files in a directory and follow their links.
+    READ_FILE = auto()
+    #: The contents of everything beneath it.
+    SEARCH = auto()
+    #: The directory of something that must stay inside the writable roots.
+    WORK_IN = auto()
+    WRITE = auto()
+    #: As WRITE, by a program that may act on a link itself and not on its target.
+    REPLACE = auto()
+
+
+WRITES = (Use.WRITE, Use.REPLACE)
+
+
+class _Landmarks(NamedTuple):
+    """A place's directories as keys: exact for the roots, loose for the rest."""
+
+    roots: tuple[str, ...]
+    home: str
+    gate: tuple[str, ...]
+    gate_code: tuple[str, ...]
+
+
+@lru_cache(maxsize=256)
+def _landmarks(platform: str, *groups: tuple[str, ...]) -> _Landmarks:
+    for group in groups:
+        if len(group) > _MOST_ROOTS or any(len(path) > MAX_PATH_CHARS for path in group):
+            raise Doubt("RULE_LIMIT")
+        if not all(is_absolute(platform, path) or path.startswith("\\\\") for path in group):
+            raise Doubt("FACTS_UNAVAILABLE")
+    roots, (home,), gate, code = ([collapse(platform, path) for path in group] for group in groups)
+    return _Landmarks(
+        tuple(exact_key(platform, path) for path in roots),
+        loose_key(platform, home),
+        tuple(loose_key(platform, path) for path in gate),
+        tuple(loose_key(platform, path) for path in code),
+    )
+
+
+class Access:
+    """The checks for one call. Each raises Doubt, or passes for now if a fact is still open."""
+
+    def __init__(self, settings: Settings, protection: Protection, place: Place, facts: Facts):
+        if not place.local_files:
+            raise Doubt("REMOTE_FILES")
+        self.place = place
+        self.platform = place.platform
+        self.protection = protection
+        self.inquiry = Inquiry(place.platform, facts)
+        self._settings = settings
+        temp_roots = place.temp_roots if settings.rules.include_temp_roots else ()
+        self._marks = _landmarks(
+            place.platform,
+            (place.workspace, *temp_roots),
+            (place.home,),
+            tuple(place.gate_paths),
+            tuple(place.gate_code),
+        )
+
+    def locate(self, directory: str, path: str) -> str:
+        """`path` as an absolute one, if it is spelled in a way that the rules understand."""
+        check_spelling(self.platform, path)
+        absolute = join(self.platform, directory, path)
+        if len(absolute) > MAX_PATH_CHARS or not is_absolute(self.platform, absolute):
+            raise Doubt("INVALID_PATH", path)
+        return absolute
+
+    def check(self, use: Use, directory: str, path: str) -> PathFact | None:
+        """Judges every reading of `path`, as spelled and as resolved. Returns the kernel's."""
+        try:
+            absolute = self.locate(directory, path)
+            self.check_name(absolute)
+            if "/." in absolute or "//" in absolute:
+                self.check_name(collapse(self.platform, absolute))
+            return [self._check(use, each) for each in readings(self.platform, absolute)][0]  # noqa: RUF015
+        except Doubt as doubt:
+            raise Doubt(doubt.code, path) from None
+
+    def check_name(self, absolute: str) -> None:
+        """What can be told from a path's text alone."""
+        key = loose_key(self.platform, absolute)
+        if is_system_path(self.platform, key):
+            raise Doubt("SPECIAL_FILE")
+        if self.protection.covers(key, self._marks.home):
+            raise Doubt("PROTECTED_PATH")
+        if key.startswith(self._marks.gate):
+            raise Doubt("GATE_PATH")
+
+    def check_search_glob(self, glob: str) -> None:
+        """A glob that picks files for a search overrides .gitignore. One with `!` only drops."""
+        self.inquiry.spend(len(glob) * 50 + 2000)
+        if not glob.startswith("!") and self.protection.is_reached_by(glob):
+            raise Doubt("SEARCH_SCOPE", glob)
+
+    def _check(self, use: Use, absolute: str) -> PathFact | None:
+        fact = self.inquiry.path(absolute)
+        if fact is None:
+            return None
+        for name in fact.links if fact.real == absolute else (fact.real, *fact.links):
+            self.check_name(name)
+        if fact.kind == "special":
+            raise Doubt("SPECIAL_FILE")
+        confined = use in WRITES or use is Use.WORK_IN
+        if confined or not self._settings.rules.allow_outside_reads:
+            self._check_inside(fact.real)
+        if use in WRITES:
+            self._check_write(use, fact)
+        elif use is Use.SEARCH:
+            self._check_search(fact)
+        elif use is Use.READ_FILE and fact.kind == "directory":
+            raise Doubt("SEARCH_SCOPE")
+        return fact
+
+    def _check_inside(self, real: str) -> None:
+        key = exact_key(self.platform, real)
+        if key.startswith(self._marks.roots):
+            return
+        undecided = False
+        for root in self._settings.rules.additional_writable_roots:
+            try:
+                fact = self.inquiry.path(configured_path(self.place, root, self.place.workspace))
+            except Doubt as doubt:
+                if doubt.code == "RULE_LIMIT":
+                    raise
+                continue  # a root that cannot be resolved grants nothing
+            if fact and key.startswith(exact_key(self.platform, fact.real)):
+                return
+            undecided = undecided or fact is None
+        if not undecided:
+            raise Doubt("OUTSIDE_WORKSPACE")
+
+    def _check_write(self, use: Use, fact: PathFact) -> None:
+        if fact.detour:
+            raise Doubt("INVALID_PATH")
+        if fact.hard_linked or (use is Use.REPLACE and fact.is_link):
+            raise Doubt("LINKED_FILE")
+        guarded = self._marks.gate + self._marks.gate_code
+        for path in audit_files(self.place, self._settings.audit.file):
+            if log := self.inquiry.path(path):
+                files = (log.real, f"{log.real}.1", f"{collapse(self.platform, path)}.1")
+                guarded += tuple(loose_key(self.platform, file) for file in files)
+        key = loose_key(self.platform, fact.real)
+        if key.startswith(guarded) or (fact.kind != "file" and _holds_any(key, guarded)):
+            raise Doubt("GATE_PATH")
+
+    def _check_search(self, fact: PathFact) -> None:
+        key = loose_key(self.platform, fact.real)
+        # The last are what holds the home directory under its other name on macOS.
+        if self._marks.home.startswith(key) or key in ("/system/", "/system/volumes/"):
+            raise Doubt("SEARCH_SCOPE")
+        if _holds_any(key, self._marks.gate):
+            raise Doubt("GATE_PATH")
+
+
+def _holds_any(key: str, others: tuple[str, ...]) -> bool:
+    return any(other.startswith(key) for other in others)

@@ -1,0 +1,85 @@
+"""Reads the host's facts, which may be missing or malformed, and notes what is still to ask."""
+
+from typing import Any, NamedTuple
+
+from dcar_client.facts.questions import GLOB, MAX_GLOB_MATCHES, PATH, VARIABLE
+from dcar_client.place import Facts
+from dcar_worker.rules.outcome import Doubt
+from dcar_worker.rules.platforms import resolved
+
+#: A call gets this much attention and no more, counted in characters of questions looked up.
+_BUDGET = 200_000
+_KINDS = ("file", "directory", "missing", "special", "broken")
+_MAX_LINKS = 64
+
+
+class PathFact(NamedTuple):
+    real: str
+    kind: str
+    #: Where each link on the way lies.
+    links: list[str]
+    #: The path's own last name is a link.
+    is_link: bool
+    hard_linked: bool
+    #: `..` steps out of something that is not a directory yet, which `mkdir -p` would create.
+    detour: bool
+
+
+class Inquiry:
+    """Each lookup gives None while its question is open, so one pass finds many questions."""
+
+    def __init__(self, platform: str, facts: Facts) -> None:
+        self._platform = platform
+        self._facts = facts
+        self._budget = _BUDGET
+        self.open: dict[str, None] = {}
+
+    def spend(self, characters: int) -> None:
+        self._budget -= characters
+        if self._budget < 0:
+            raise Doubt("RULE_LIMIT")
+
+    def answer(self, question: str, expected: type) -> Any:
+        self.spend(len(question))
+        if question not in self._facts:
+            self.open[question] = None
+            return None
+        fact = self._facts[question]
+        if not isinstance(fact, expected):
+            raise Doubt("FACTS_UNAVAILABLE")
+        return fact
+
+    def path(self, path: str) -> PathFact | None:
+        fact = self.answer(PATH + path, dict)
+        if fact is None:
+            return None
+        kind = fact.get("kind")
+        if kind not in _KINDS:
+            raise Doubt("FACTS_UNAVAILABLE")
+        if kind == "broken":
+            raise Doubt("INVALID_PATH")
+        real = resolved(self._platform, fact.get("real"))
+        links = texts(fact["links"], _MAX_LINKS) if "links" in fact else []
+        self.spend(len(real) + sum(map(len, links)))
+        return PathFact(
+            real,
+            kind,
+            links,
+            fact.get("isLink", False) is not False,
+            fact.get("hardLinked", False) is not False,
+            fact.get("detour", False) is not False,
+        )
+
+    def glob(self, directory: str, pattern: str) -> list[str] | None:
+        matches = self.answer(f"{GLOB}{directory}\n{pattern}", list)
+        return None if matches is None else texts(matches, MAX_GLOB_MATCHES)
+
+    def require_unset(self, variable: str) -> None:
+        if self.answer(VARIABLE + variable, bool):
+            raise Doubt("SHELL_ENVIRONMENT")
+
+
+def texts(value: object, most: int) -> list[str]:
+    if isinstance(value, list) and len(value) <= most and all(isinstance(v, str) for v in value):
+        return value
+    raise Doubt("FACTS_UNAVAILABLE")

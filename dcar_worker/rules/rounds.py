@@ -1,0 +1,35 @@
+"""Takes a call through its rounds of questions in one process."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from dcar_client.facts.questions import GLOB, PATH, UNSUPPORTED, VARIABLE, collapse
+from dcar_client.messages import Action
+from dcar_client.place import Facts, Place
+from dcar_client.wire import MAX_ROUNDS
+from dcar_worker.rules.judge import Rules
+from dcar_worker.rules.outcome import Allow, Escalate, Need, escalate
+
+
+def settle(
+    rules: Rules, action: Action, facts: Facts, answer: Callable[[Sequence[str]], Facts]
+) -> Allow | Escalate:
+    for _ in range(MAX_ROUNDS):
+        outcome = rules.judge(action, facts)
+        if not isinstance(outcome, Need):
+            return outcome
+        facts = {**facts, **answer(outcome.questions)}
+    return escalate("FACTS_UNAVAILABLE")
+
+
+def assume_plain(place: Place, questions: Iterable[str]) -> Facts:
+    """Answers for a host that cannot be asked: no links, no matches, and nothing about git."""
+    return {question: _plain(place, question) for question in questions}
+
+
+def _plain(place: Place, question: str) -> Any:
+    if question.startswith(PATH):
+        return {"real": collapse(place.platform, question.removeprefix(PATH)), "kind": "missing"}
+    if question.startswith(GLOB):
+        return []
+    return False if question.startswith(VARIABLE) else UNSUPPORTED

@@ -1,0 +1,64 @@
+"""Matches paths against `*`, `**` and `?` without backtracking.
+
+Patterns come from hosts, and workers are shared. So all of them run at once as one automaton,
+with a bit for each position in a pattern, and each character of a path is looked at once.
+"""
+
+from collections.abc import Iterable, Sequence
+
+_REMEMBERED_STEPS = 2048
+_LONGEST_NAME = 255
+
+
+class Wildcards:
+    """Each pattern is a list of names. It matches a path, and whatever lies beneath that path."""
+
+    def __init__(self, patterns: Iterable[Sequence[str]]) -> None:
+        # Bit n is set in a state when everything before position n of a pattern has matched.
+        self._start = self._end = self._any_char = self._in_name = self._any_depth = 0
+        self._by_char: dict[str, int] = {}
+        self._steps: dict[tuple[int, str], int] = {}
+        bit = 1
+        for names in patterns:
+            self._start |= bit
+            for name in names:
+                bit = self._add(name, bit)
+            self._end |= bit
+            bit <<= 1
+
+    def _add(self, name: str, bit: int) -> int:
+        if name == "**":
+            self._any_depth |= bit
+            return bit
+        for char in name + "/":
+            if char == "*":
+                self._in_name |= bit
+                continue
+            if char == "?":
+                self._any_char |= bit
+            else:
+                self._by_char[char] = self._by_char.get(char, 0) | bit
+            bit <<= 1
+        return bit
+
+    def match(self, names: Iterable[str]) -> bool:
+        state, steps, end = self._start, self._steps, self._end
+        for name in names:
+            after = steps.get((state, name))
+            state = self._step(state, name) if after is None else after
+            if state & end:
+                return True
+        return bool(state & end)
+
+    def _step(self, before: int, name: str) -> int:
+        state, by_char, any_char, in_name = before, self._by_char, self._any_char, self._in_name
+        for char in name:
+            state = (state & (by_char.get(char, 0) | any_char)) << 1 | state & in_name
+            if not state:
+                break
+        state = (state & by_char.get("/", 0)) << 1 | before & self._any_depth
+        if len(self._steps) >= _REMEMBERED_STEPS:
+            self._steps.clear()
+        if len(name) <= _LONGEST_NAME:
+            self._steps[before, name] = state
+        return state

@@ -1,0 +1,50 @@
+"""The facts that a call will plainly need, sent with it to save a round trip."""
+
+from typing import Any
+
+from dcar_client.facts.answers import gather
+from dcar_client.facts.questions import (
+    MAX_PATH_CHARS,
+    PATH,
+    audit_files,
+    configured_path,
+    field_value,
+    join,
+    readings,
+)
+from dcar_client.messages import Action
+from dcar_client.place import Facts
+from dcar_client.settings import Settings
+
+_MOST_PATHS = 64
+
+
+def obvious_facts(action: Action, settings: Settings) -> Facts:
+    """A guess, by the settings that the host knows. The workers ask for whatever it misses."""
+    place = action.place
+    if not place.local_files or not isinstance(action.arguments, dict):
+        return {}
+    paths = [
+        reading
+        for path in _named_paths(action.tool, action.arguments, settings)[:_MOST_PATHS]
+        if isinstance(path, str) and 0 < len(path) <= MAX_PATH_CHARS
+        for reading in readings(place.platform, join(place.platform, place.cwd, path))
+    ]
+    if paths:
+        roots = settings.rules.additional_writable_roots[:_MOST_PATHS]
+        paths += [configured_path(place, root, place.workspace) for root in roots]
+        paths += audit_files(place, settings.audit.file)
+    return gather(place, [PATH + path for path in paths])
+
+
+def _named_paths(tool: str, arguments: dict[str, Any], settings: Settings) -> list[Any]:
+    if tool in settings.shell.tools:
+        return [arguments.get("workdir") or "."]
+    paths = [arguments.get("file_path")]
+    if tool in settings.rules.search_tools:
+        paths += [arguments.get("path") or ".", arguments.get("cwd")]
+    for custom in settings.rules.custom_tools:
+        for field in custom.path_fields if custom.name == tool else ():
+            value = field_value(arguments, field)
+            paths += value if isinstance(value, list) else [value]
+    return paths

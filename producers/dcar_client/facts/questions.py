@@ -1,0 +1,59 @@
+"""How questions are spelled. Hosts and workers must agree on it to the letter."""
+
+import ntpath
+import posixpath
+from typing import Any
+
+from dcar_client.place import Place
+
+PATH = "path:"  # + an absolute path
+GLOB = "glob:"  # + a directory, a newline and a shell pattern
+GIT = "git:"  # + the directory that git starts in
+VARIABLE = "env:"  # + a name; the answer is only whether it is set
+UNSUPPORTED = "unsupported"
+
+MAX_PATH_CHARS = 4096
+MAX_GLOB_MATCHES = 500
+
+
+def join(platform: str, directory: str, path: str) -> str:
+    """`path` made absolute, with forward slashes. `..` stays, since it may follow a link."""
+    if platform == "windows":
+        return (directory if path == "." else ntpath.join(directory, path)).replace("\\", "/")
+    if path.startswith("/"):
+        return path
+    return directory if path == "." else f"{directory.rstrip('/')}/{path}"
+
+
+def collapse(platform: str, path: str) -> str:
+    """An absolute path with `.` and `..` taken out as text, without regard to links."""
+    if platform == "windows":
+        return ntpath.normpath(path).replace("\\", "/")
+    return posixpath.normpath(path)
+
+
+def readings(platform: str, path: str) -> tuple[str, ...]:
+    """The kernel takes `..` from where a link leads; many programs cut it out of the text first."""
+    if "/.." in path and ".." in path.split("/"):
+        return path, collapse(platform, path)
+    return (path,)
+
+
+def configured_path(place: Place, path: str, directory: str) -> str:
+    """A path from the settings, where people do write `~`."""
+    if path == "~" or path.startswith(("~/", "~\\")):
+        return join(place.platform, place.home, path[2:] or ".")
+    return join(place.platform, directory, path)
+
+
+def audit_files(place: Place, file: str) -> list[str]:
+    """Where `audit.file` may be: a relative one is guarded from both of a session's directories."""
+    starts = (place.workspace, place.cwd) if file else ()
+    return list(dict.fromkeys(configured_path(place, file, start) for start in starts))
+
+
+def field_value(arguments: Any, dotted: str) -> Any:
+    """The value at a path such as `target.path`, or None."""
+    for name in dotted.split("."):
+        arguments = arguments.get(name) if isinstance(arguments, dict) else None
+    return arguments
