@@ -1,0 +1,177 @@
+"""Opens and changes instruction files. `write_slot` is the only code that writes one."""
+
+import codecs
+import hashlib
+import os
+import re
+import secrets
+import stat
+import sys
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dcar_client.instructions.loader import decode
+from dcar_client.instructions.slots import Project, Slot
+from dcar_client.instructions.wording import RefusedError
+
+MAX_BODY_BYTES = 512 * 1024
+_MAX_OPEN_BYTES = 2 * 1024 * 1024
+#: The version of a slot that has no file.
+ABSENT = "absent"
+_LINE_END = re.compile(r"(\r\n|\r|\n)")
+_WRITING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Opened:
+    slot: Slot
+    #: The file itself, after any links.
+    target: Path
+    #: Names this content. `write_slot` wants it back, to notice a change made meanwhile.
+    version: str
+    #: At most one byte more than can be opened.
+    data: bytes = b""
+
+    @property
+    def exists(self) -> bool:
+        return self.version != ABSENT
+
+    def text(self) -> str:
+        """The content, with its own line ends and without a BOM. Raises RefusedError."""
+        if not self.exists:
+            raise RefusedError("absent", path=self.slot.path)
+        if len(self.data) > _MAX_OPEN_BYTES:
+            raise RefusedError("file-too-large", path=self.slot.path)
+        if (text := decode(self.data)) is None:
+            raise RefusedError("file-not-text", path=self.slot.path)
+        return text
+
+
+def template(slot: Slot) -> str:
+    """What a new file starts with."""
+    return f"# {slot.path.name}\n"
+
+
+def open_slot(project: Project, path: str, *, follow_any_link: bool = False) -> Opened:
+    """The slot at `path`, absolute or from the project's directory. Raises RefusedError."""
+    slot = _find_slot(project, path)
+    target = Path(os.path.realpath(slot.path))
+    if not follow_any_link and not _is_inside(project, slot, target):
+        raise RefusedError("link-leads-out", path=slot.path, target=target)
+    with _system_errors(slot):
+        if not os.path.lexists(target):
+            return Opened(slot, target, ABSENT)
+        if not target.is_file():  # a directory, a pipe, or a loop of links
+            raise RefusedError("special-file", path=slot.path)
+        with target.open("rb") as file:
+            data = file.read(_MAX_OPEN_BYTES + 1)
+        place = f"{target.stat().st_size}:{target}:"
+    return Opened(slot, target, hashlib.sha256(os.fsencode(place) + data).hexdigest()[:32], data)
+
+
+def write_slot(project: Project, path: str, text: str | None, version: str) -> Slot:
+    """Saves `text` in a slot, or with None deletes its file, if it is still at `version`.
+
+    Raises RefusedError, and then nothing has been written.
+    """
+    with _WRITING:
+        current = open_slot(project, path)
+        if text is not None:
+            _check_body(text)
+        if current.version != version:
+            raise RefusedError("exists" if version == ABSENT else "changed", path=current.slot.path)
+        with _system_errors(current.slot):
+            if text is None:
+                current.slot.path.unlink()  # a link goes, and what it points at stays
+            else:
+                _replace(current, _encode_like(current, text))
+    return current.slot
+
+
+def _find_slot(project: Project, path: str) -> Slot:
+    asked = project.directory / os.path.expanduser(path)  # noqa: PTH111 - Path's version can raise
+    if ".." not in asked.parts and "\0" not in path:
+        for slot in project.slots:
+            # The same directory may be spelled through a link, as /tmp is on macOS.
+            same_directory = os.path.realpath(asked.parent) == os.path.realpath(slot.path.parent)
+            if same_directory and asked.name == slot.path.name:
+                return slot
+    raise RefusedError("not-a-slot", path=path, directory=project.directory)
+
+
+def _is_inside(project: Project, slot: Slot, target: Path) -> bool:
+    if slot.scope == "user":
+        # Only Markdown: DSH keeps its profiles and keys in the same directory.
+        homes = [other.path.parent.resolve() for other in project.slots if other.scope == "user"]
+        return target.suffix == ".md" and any(map(target.is_relative_to, homes))
+    below = [part.lower() for part in target.parts[len(project.root.parts) :]]
+    return target.is_relative_to(project.root) and ".git" not in below  # git runs its hooks
+
+
+def _check_body(text: str) -> None:
+    data = text[: MAX_BODY_BYTES + 1].encode(errors="surrogatepass")
+    if len(data) > MAX_BODY_BYTES:
+        raise RefusedError("body-too-large")
+    if "\0" in text or decode(data) is None:
+        raise RefusedError("body-not-text")
+
+
+def _encode_like(current: Opened, text: str) -> bytes:
+    """`text` with the file's BOM and line ends. Where those are mixed, each line keeps its own."""
+    old_lines = _lines(current.text()) if current.exists else []
+    ends: defaultdict[str, deque[str]] = defaultdict(deque)
+    for line, end in old_lines[:-1]:
+        ends[line].append(end)
+    if ends:
+        usual = Counter(end for _, end in old_lines[:-1]).most_common(1)[0][0]
+        text = "".join(
+            line + (end and (ends[line].popleft() if ends[line] else usual))
+            for line, end in _lines(text)
+        )
+    if current.data.startswith(codecs.BOM_UTF8):
+        return text.removeprefix("\ufeff").encode("utf-8-sig")
+    return text.encode()
+
+
+def _lines(text: str) -> list[tuple[str, str]]:
+    """Each line and its end. The last has none, and may be empty."""
+    parts = [*_LINE_END.split(text), ""]
+    return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _replace(current: Opened, data: bytes) -> None:
+    """Swaps the file in whole, so that DSH never reads half of it."""
+    target = current.target
+    if current.slot.scope == "user":
+        target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".dcar-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if current.exists:
+                _copy_permissions(target.stat(), draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(status: os.stat_result, draft: Path) -> None:
+    if sys.platform != "win32":
+        for owner, group in ((status.st_uid, -1), (-1, status.st_gid)):
+            with suppress(PermissionError):  # only root may give a file away
+                os.chown(draft, owner, group)
+    draft.chmod(stat.S_IMODE(status.st_mode))
+
+
+@contextmanager
+def _system_errors(slot: Slot) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RefusedError("system", path=slot.path, cause=error.strerror) from None
