@@ -10,7 +10,7 @@ Role = Literal["human-instruction", "direct-parent-instruction", "checkpoint", "
 
 
 class Entry(Wire):
-    role: Role
+    role: Role = "fact"
     text: str = ""
     #: For a fact that is an earlier tool call.
     tool: str | None = None
