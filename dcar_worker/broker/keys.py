@@ -9,3 +9,38 @@ HOSTS = "dcar:hosts"
 #: Hashes by host: the client version, and the Redis time in ms, of its last message.
 HOST_VERSIONS = "dcar:host-versions"
 HOST_CONTACTS = "dcar:host-contacts"
+
+#: A hash of what each worker last said about itself.
+WORKERS = "dcar:workers"
+#: Exists while some LLM worker has been alive lately.
+REVIEWERS_ALIVE = "dcar:reviewers-alive"
+
+# The members of these four, and the names below, are call ids: "HOST:REQUEST_ID".
+#: Calls that wait for facts or a review, scored by their deadline.
+DEADLINES = "dcar:deadlines"
+#: Reviews that no worker has started. "dcar:queued:HOST" has one host's.
+QUEUED = "dcar:queued"
+#: Started reviews, scored by the end of their lease.
+RUNNING = "dcar:running"
+#: All reviews, scored by when a sweeper should check that they still have a job or a lease.
+WATCHED = "dcar:watched"
+
+
+def pending(call: str) -> str:
+    return f"dcar:pending:{call}"
+
+
+def counters(host: str, session: str) -> str:
+    return f"dcar:counters:{host}:{session}"
+
+
+def history(host: str, session: str) -> str:
+    return f"dcar:history:{host}:{session}"
+
+
+def cache(host: str, session: str) -> str:
+    return f"dcar:cache:{host}:{session}"
+
+
+def provider_pause(provider: str) -> str:
+    return f"dcar:paused:{provider}"

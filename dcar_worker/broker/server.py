@@ -5,15 +5,25 @@ from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 
-from redis import Redis, RedisError
+from redis import Redis, RedisError, ResponseError
+from redis.exceptions import NoPermissionError
 
 from dcar_client.connection import connect, redacted
 from dcar_client.errors import UnavailableError
 
-__all__ = ["Server", "ServerError", "lua", "now_ms", "open_server"]
+__all__ = [
+    "NotPermittedError",
+    "Server",
+    "ServerError",
+    "is_outage",
+    "lua",
+    "now_ms",
+    "open_server",
+]
 
 Server = Redis
 ServerError = RedisError
+NotPermittedError = NoPermissionError
 
 
 @contextmanager
@@ -25,6 +35,11 @@ def open_server(url: str) -> Iterator[Server]:
             yield server
     except RedisError as error:
         raise UnavailableError(f"Redis at {redacted(url)}: {error}") from None
+
+
+def is_outage(error: RedisError) -> bool:
+    """False when the server is there, and refused just this command."""
+    return not isinstance(error, ResponseError)
 
 
 def now_ms(server: Server) -> int:

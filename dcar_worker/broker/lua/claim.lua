@@ -1,0 +1,21 @@
+-- Starts a review under a new token, unless it is over, or running, or the fleet is at its cap.
+local id, token, cap = ARGV[1], ARGV[2], tonumber(ARGV[3])
+
+local pending = read_pending(id)
+local lease = tonumber(redis.call('ZSCORE', 'dcar:running', id))
+if not pending or pending.need or pending.deadline <= now then
+  return {'gone'}
+elseif lease and lease > now and pending.token ~= token then
+  return {'gone'}
+end
+
+redis.call('ZADD', 'dcar:watched', whole(now + LEASE_MS), id)
+if cap > 0 and pending.token ~= token
+    and redis.call('ZCOUNT', 'dcar:running', '(' .. whole(now), '+inf') >= cap then
+  return {'wait'}
+end
+leave_queue(id:match('^[^:]+'), id)
+redis.call('ZADD', 'dcar:running', whole(now + LEASE_MS), id)
+redis.call('HSET', 'dcar:pending:' .. id, 'token', token)
+local record = redis.call('HMGET', 'dcar:pending:' .. id, 'case', 'progress')
+return {'claimed', record[1], record[2] or '{}', pending.deadline, pending.deadline - now}

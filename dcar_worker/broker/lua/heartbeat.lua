@@ -1,0 +1,16 @@
+-- Records that a worker is alive, forgets those long silent, and returns the time.
+-- ARGV: its id, what it says of itself as JSON, and for how long reviews may count on it.
+local id, about, reviews_ms = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local FORGET_MS = 60000
+
+if reviews_ms > math.max(0, redis.call('PTTL', 'dcar:reviewers-alive')) then
+  redis.call('SET', 'dcar:reviewers-alive', '', 'PX', reviews_ms)
+end
+redis.call('HSET', 'dcar:workers', id, '{"seenMs":' .. whole(now) .. ',' .. about:sub(2))
+local workers = redis.call('HGETALL', 'dcar:workers')
+for i = 1, #workers, 2 do
+  if (tonumber(workers[i + 1]:match('^{"seenMs":(%d+)')) or 0) < now - FORGET_MS then
+    redis.call('HDEL', 'dcar:workers', workers[i])
+  end
+end
+return now

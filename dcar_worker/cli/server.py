@@ -1,0 +1,18 @@
+"""Which Redis server a command talks to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dcar_client.embedded import borrowed_stack
+from dcar_client.home import configured_url
+
+
+@contextmanager
+def server_url(given: str | None, config: Path | None = None) -> Iterator[str]:
+    """The URL given or stored; else the embedded stack's, started for this run if need be."""
+    if url := given or configured_url():
+        yield url
+    else:
+        with borrowed_stack(config) as url:
+            yield url

@@ -1,0 +1,95 @@
+"""The LLM worker: `review.concurrency` threads, each an RQ worker with one review at a time."""
+
+import os
+import threading
+from typing import Any
+
+from dcar_worker.broker.reviews import Claim
+from dcar_worker.broker.rq_threads import work_reviews
+from dcar_worker.broker.server import ServerError
+from dcar_worker.workers.logs import log_bug
+from dcar_worker.workers.parts import Parts
+from dcar_worker.workers.review_run import ReviewRun
+from dcar_worker.workers.worker import Worker
+
+#: Once no LLM worker has been alive for this long, escalations fail at once.
+_MISSED_AFTER_MS = 15_000
+_PAUSE_S = 0.25
+_CAP_POLL_S = 0.05
+
+
+class LlmWorker(Worker):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._slots: list[_Slot] = []
+
+    def step(self) -> None:
+        """Keeps the number of slots at what the config says now."""
+        self._slots = [slot for slot in self._slots if slot.is_alive()]
+        wanted = self.parts.config.current.config.review.concurrency
+        working = sorted(
+            (slot for slot in self._slots if not slot.retired.is_set()),
+            key=lambda slot: not slot.busy,
+        )
+        for slot in working[wanted:]:
+            slot.retired.set()
+        for _ in range(wanted - len(self._slots)):
+            self._slots.append(_Slot(self.parts))
+            self._slots[-1].start()
+        self.stopping.wait(_PAUSE_S)
+
+    def drain(self) -> None:
+        """Finishes the running reviews. The queued ones are left to other workers."""
+        for slot in self._slots:
+            slot.retired.set()
+        for slot in self._slots:
+            slot.join()
+
+    def about(self) -> dict[str, Any]:
+        slots = self.parts.config.current.config.review.concurrency
+        return super().about() | {"slots": slots, "busy": sum(s.busy for s in self._slots)}
+
+    def reviews_promised_ms(self) -> int:
+        return 0 if self.stopping.is_set() else _MISSED_AFTER_MS
+
+
+class _Slot(threading.Thread):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(daemon=True)
+        self._parts = parts
+        self.retired = threading.Event()
+        self.busy = False
+
+    def run(self) -> None:
+        while not self.retired.is_set():
+            name = f"{self._parts.id}.{os.urandom(3).hex()}"
+            try:
+                work_reviews(self._parts.server, name, self._review, self.retired)
+            except ServerError:
+                pass  # the heartbeat reports the outage
+            except Exception as error:
+                log_bug("slot_failed", error)
+            self.retired.wait(_PAUSE_S)
+
+    def _review(self, call: str) -> None:
+        """Whatever is left undone here, a sweeper queues again."""
+        self.busy = True
+        token = os.urandom(8).hex()
+        try:
+            if claim := self._claim(call, token):
+                ReviewRun(self._parts, token, claim).run()
+        except ServerError:
+            pass
+        except Exception as error:  # RQ would store its text, which could quote the call
+            log_bug("review_failed", error, call=call)
+        finally:
+            self.busy = False
+
+    def _claim(self, call: str, token: str) -> Claim | None:
+        while True:
+            cap = self._parts.config.current.config.fleet.concurrency
+            claim = self._parts.reviews.claim(call, token, cap)
+            if isinstance(claim, Claim):
+                return claim
+            if claim == "gone" or self.retired.wait(_CAP_POLL_S):
+                return None

@@ -1,0 +1,101 @@
+"""Prometheus metrics and the health check of one worker process."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
+
+from dcar_client.errors import DcarError
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 600)
+
+_DECISIONS = Counter("dcar_decisions", "Verdicts stored.", ["layer", "decision"])
+_LATENCY = Histogram(
+    "dcar_decision_seconds", "Time from call to verdict.", ["layer"], buckets=_SECONDS
+)
+_FAILURES = Counter("dcar_failures", "Verdicts that onError chose.", ["code"])
+_MODEL_REQUESTS = Counter("dcar_model_requests", "Requests to a model.", ["provider", "kind"])
+_MODEL_ERRORS = Counter("dcar_model_errors", "Model requests that failed.", ["provider", "code"])
+_TOKENS = Counter("dcar_model_tokens", "Tokens that models reported.", ["direction"])
+MALFORMED = Counter("dcar_malformed_entries", "Intake entries that could not be read.")
+REDIS_ERRORS = Counter("dcar_redis_errors", "Failed Redis operations.")
+QUEUE_WAITING = Gauge("dcar_queue_waiting", "Reviews waiting, in the whole fleet.")
+QUEUE_RUNNING = Gauge("dcar_queue_running", "Reviews running, in the whole fleet.")
+QUEUE_LIMIT = Gauge("dcar_queue_limit", "review.maxQueued.")
+REVIEWERS_ALIVE = Gauge("dcar_reviewers_alive", "1 if an LLM worker was alive in the last 15 s.")
+CONFIG_VALID = Gauge("dcar_config_valid", "0 while the config file is invalid.")
+_AUDIT_EVENTS = Gauge("dcar_audit_events", "Events in the audit stream.")
+_AUDIT_LOST = Gauge("dcar_audit_lost_events", "Events trimmed before an exporter wrote them.")
+_EXPORTER_BEHIND = Gauge("dcar_audit_exporter_behind", "Events not yet exported.", ["exporter"])
+
+
+@cache
+def _series(layer: str, decision: str) -> tuple[Counter, Histogram]:
+    return _DECISIONS.labels(layer, decision), _LATENCY.labels(layer)
+
+
+def count_verdict(event: Mapping[str, Any]) -> None:
+    decisions, latency = _series(event["layer"], event["decision"])
+    decisions.inc()
+    latency.observe(event["durationMs"] / 1000)
+    if code := event.get("errorCode"):
+        _FAILURES.labels(code).inc()
+    if attempts := event.get("attempts"):
+        _TOKENS.labels("input").inc(event.get("inputTokens", 0))
+        _TOKENS.labels("output").inc(event.get("outputTokens", 0))
+        for attempt in attempts:
+            _MODEL_REQUESTS.labels(attempt["provider"], attempt["kind"]).inc()
+            if (outcome := attempt.get("outcome", "ok")) != "ok":
+                _MODEL_ERRORS.labels(attempt["provider"], outcome).inc()
+
+
+def show_retention(status: Mapping[str, Any]) -> None:
+    _AUDIT_EVENTS.set(status["events"])
+    _AUDIT_LOST.set(status["lost"])
+    _EXPORTER_BEHIND.clear()
+    for exporter in status["exporters"]:
+        _EXPORTER_BEHIND.labels(exporter["name"]).set(exporter["behind"])
+
+
+@contextmanager
+def serving(host: str, port: int, is_healthy: Callable[[], bool]) -> Iterator[None]:
+    """Serves /metrics and /health meanwhile."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 5
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self._send(200, generate_latest(), CONTENT_TYPE_LATEST)
+            elif path != "/health":
+                self._send(404, b"not found\n")
+            elif is_healthy():
+                self._send(200, b"ok\n")
+            else:
+                self._send(503, b"not serving\n")
+
+        def _send(self, status: int, body: bytes, content_type: str = "text/plain") -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    try:
+        server = ThreadingHTTPServer((host, port), Handler)
+    except OSError as error:
+        raise DcarError(f"Cannot serve metrics on {host}:{port}: {error.strerror}") from None
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

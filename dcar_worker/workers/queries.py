@@ -1,0 +1,66 @@
+"""Answers a host's questions about the service, and about its own sessions."""
+
+from typing import Any
+
+from dcar_client.messages import Query
+from dcar_worker.broker import sessions
+from dcar_worker.broker.intake import Entry
+from dcar_worker.broker.status import read_service
+from dcar_worker.rules import Allow, Need
+from dcar_worker.workers.finisher import COUNTERS
+from dcar_worker.workers.live_config import Effective
+from dcar_worker.workers.parts import Parts
+
+_DECISION_COUNTERS = COUNTERS[:5]
+#: Too large for a list of recent verdicts. The audit stream has them.
+_NOT_IN_HISTORY = ("place", "facts", "overrides", "context")
+
+
+def answer(parts: Parts, entry: Entry, query: Query) -> None:
+    snapshot = parts.config.current
+    effective = snapshot.effective(query.overrides)
+    if query.name in ("config", "check") and effective.error:
+        fields: dict[str, Any] = {"error": effective.error}
+    elif query.name == "check":
+        fields = _check(query, effective)
+    else:
+        fields = {"result": _result(parts, entry.host, query, effective)}
+    parts.calls.reply(entry, query, "answer", fields, snapshot.central)
+
+
+def _result(parts: Parts, host: str, query: Query, effective: Effective) -> dict[str, Any]:
+    server, session = parts.server, query.session
+    match query.name:
+        case "status":
+            return {"host": host, **read_service(server)}
+        case "config":
+            return {
+                "config": effective.settings.model_dump(),
+                "configDigest": effective.digest,
+                "ignored": list(effective.ignored),
+                "locked": parts.config.current.config.fleet.locked,
+            }
+        case "stats":
+            counters = dict.fromkeys(COUNTERS, 0) | sessions.read_counters(server, host, session)
+            return {"total": sum(counters[name] for name in _DECISION_COUNTERS), **counters}
+        case "history":
+            events = sessions.read_history(server, host, session, query.limit)
+            brief = [{k: v for k, v in e.items() if k not in _NOT_IN_HISTORY} for e in events]
+            return {"events": brief}
+        case "clear-cache":
+            sessions.clear_cache(server, host, session)
+        case "reset":
+            sessions.reset_session(server, host, session)
+    return {}
+
+
+def _check(query: Query, effective: Effective) -> dict[str, Any]:
+    if query.action is None:
+        return {"error": "a check needs an action"}
+    ruling = effective.rules.judge(query.action, query.facts)
+    if isinstance(ruling, Need):
+        return {"questions": list(ruling.questions)}
+    result = {"decision": "allow", "rule": ruling.code, "reason": ruling.reason}
+    if not isinstance(ruling, Allow):
+        result |= {"decision": "escalate", "word": ruling.word}
+    return {"result": result}

@@ -1,0 +1,87 @@
+"""Takes a call through the rules: allows it, asks its host for more, or hands it to review."""
+
+from dcar_client.messages import Call
+from dcar_client.payload import argument_hash
+from dcar_client.verdict import ErrorCode, Verdict
+from dcar_client.wire import MAX_ROUNDS
+from dcar_worker.broker.calls import Authority, Ending
+from dcar_worker.broker.intake import Entry
+from dcar_worker.case import Case
+from dcar_worker.review import context_budget
+from dcar_worker.rules import Allow, Escalate, Need
+from dcar_worker.workers.finisher import failure
+from dcar_worker.workers.parts import Parts
+
+_TOO_MANY_ROUNDS = Escalate("PROGRAM_CHECK_ERROR", "The rules needed too many rounds of facts.")
+_NOT_ADMITTED: dict[str, tuple[ErrorCode, str]] = {
+    "no-reviewer": ("DCAR_UNAVAILABLE", "no LLM worker is alive; start one with `dcar worker llm`"),
+    "full": ("DCAR_QUEUE_FULL", "the review queue is at review.maxQueued"),
+    "host-full": ("DCAR_QUEUE_FULL", "this host's reviews are at fleet.maxQueuedPerHost"),
+}
+_GATE_DISABLED = {
+    "zh": "DCAR 已停用（enabled: false），不会自动放行任何调用。请切换到其他权限模式，或重新启用。",
+    "en": "DCAR is disabled (enabled: false) and lets no call through. "
+    "Switch to another permission preset, or enable it again.",
+}
+
+
+def triage(parts: Parts, entry: Entry, call: Call, now_ms: int) -> Ending | None:
+    """The call's ending, or None if it now waits for its host or for a review."""
+    effective = parts.config.current.effective(call.overrides)
+    sent_ms = min(entry.time_ms, now_ms)  # a host can choose its entry's id
+    case = Case(
+        entry.host,
+        call,
+        argument_hash(call.action.arguments),
+        effective.settings,
+        effective.digest,
+        sent_ms - call.elapsed_ms,
+    )
+    authority = Authority("rules", call.round, entry, sent_ms + call.wait_ms)
+    verdict: Verdict | None
+    if now_ms > authority.deadline_ms:
+        verdict = failure(case, "DCAR_UNAVAILABLE", "no rule worker took the call in time")
+    elif effective.error:
+        verdict = failure(case, "DCAR_REVIEW_ERROR", effective.error)
+    else:
+        ruling = effective.rules.judge(call.action, call.facts)
+        if isinstance(ruling, Need):
+            if call.round < MAX_ROUNDS:
+                _ask_host(parts, entry, call, case, {"questions": list(ruling.questions)})
+                return None
+            ruling = _TOO_MANY_ROUNDS
+        case.rule, case.rule_reason = ruling.code, ruling.reason
+        if isinstance(ruling, Allow):
+            return parts.finisher.allowed_by_rule(case, authority)
+        verdict = _escalate(parts, entry, call, case)
+    return parts.finisher.ending(case, authority, verdict) if verdict else None
+
+
+def _escalate(parts: Parts, entry: Entry, call: Call, case: Case) -> Verdict | None:
+    """The verdict, if the call gets no review."""
+    if not case.settings.enabled:
+        return Verdict(
+            decision="ask" if call.can_ask else "deny",
+            reason=case.rule_reason,
+            display_reason=_GATE_DISABLED[case.settings.review.language],
+        )
+    if call.context is None:
+        _ask_host(parts, entry, call, case, {"context": context_budget(case.settings).model_dump()})
+        return None
+    snapshot = parts.config.current
+    most_per_host = snapshot.config.fleet.max_queued_per_host
+    status = parts.calls.admit(entry, call, case, most_per_host, snapshot.central)
+    if status in _NOT_ADMITTED:
+        return failure(case, *_NOT_ADMITTED[status])
+    if status == "waiting":
+        parts.queue.enqueue(case.id)  # if this is never reached, a sweeper does it
+    elif status == "conflict":
+        parts.finisher.refuse_reuse(entry, case)
+    return None
+
+
+def _ask_host(
+    parts: Parts, entry: Entry, call: Call, case: Case, wanted: dict[str, object]
+) -> None:
+    if parts.calls.need(entry, call, case, wanted, parts.config.current.central) == "conflict":
+        parts.finisher.refuse_reuse(entry, case)

@@ -1,0 +1,137 @@
+"""What both kinds of worker do: keep going through outages, beat, sweep and trim."""
+
+import os
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from dcar_client.version import VERSION
+from dcar_worker.broker.audit_retention import retention_status, trim_audit
+from dcar_worker.broker.server import ServerError, is_outage
+from dcar_worker.broker.status import read_queue
+from dcar_worker.workers import metrics
+from dcar_worker.workers.logs import log, log_bug
+from dcar_worker.workers.parts import Parts
+from dcar_worker.workers.sweeper import sweep
+
+_TICK_S = 0.25
+_TICKS_PER_CHORE = 4
+_UNHEALTHY_AFTER_S = 5
+_QUIET_S = 5
+#: After a start or an outage, the time that LLM workers get to show up.
+_GRACE_MS = 3000
+
+
+class Worker(ABC):
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        self.stopping = threading.Event()
+        #: Set once the worker has first reached the server.
+        self.serving = threading.Event()
+        self._stopped = threading.Event()
+        self._connected = False
+        self._beat_at = self._stepped_at = self._complained_at = float("-inf")
+
+    @abstractmethod
+    def step(self) -> None:
+        """One turn of the main loop. It returns within about a second."""
+
+    def drain(self) -> None:  # noqa: B027
+        """Finishes the work in hand, after the last step."""
+
+    def reviews_promised_ms(self) -> int:
+        """For how long after a heartbeat reviews may count on this worker."""
+        return 0
+
+    def about(self) -> dict[str, Any]:
+        config = self.parts.config
+        settings = config.current.config
+        return {
+            "id": self.parts.id,
+            "kind": self.parts.kind,
+            "pid": os.getpid(),
+            "version": VERSION,
+            "configDigest": config.current.digest,
+            "maxQueued": settings.review.max_queued,
+            "recordingForReplay": settings.audit.enabled and settings.audit.include_arguments,
+            "draining": self.stopping.is_set(),
+            "problems": [config.problem] if config.problem else [],
+        }
+
+    def run(self) -> None:
+        """Serves until `stopping` is set, and then drains."""
+        housekeeper = threading.Thread(target=self._keep_house, daemon=True)
+        housekeeper.start()
+        log.info("started", worker=self.parts.id, version=VERSION)
+        while not self.stopping.is_set():
+            if not (self._connected and self._survive(self.step)):
+                self.stopping.wait(_TICK_S / 5)
+            else:
+                self.note_progress()
+        log.info("draining", worker=self.parts.id)
+        self.drain()
+        self._stopped.set()
+        housekeeper.join()
+        with suppress(ServerError):
+            self.parts.presence.leave()
+        log.info("stopped", worker=self.parts.id)
+
+    def is_healthy(self) -> bool:
+        return time.monotonic() - min(self._beat_at, self._stepped_at) < _UNHEALTHY_AFTER_S
+
+    def note_progress(self) -> None:
+        self._stepped_at = time.monotonic()
+
+    def report_server_error(self, error: ServerError) -> None:
+        metrics.REDIS_ERRORS.inc()
+        if is_outage(error):
+            self._connected = False
+        if time.monotonic() - self._complained_at > _QUIET_S:
+            self._complained_at = time.monotonic()
+            # A pipeline's error quotes its command, and the text after the colon is the cause.
+            cause = str(error).rpartition("caused error: ")[2]
+            log.error("redis_error", worker=self.parts.id, error=cause)
+
+    def _survive(self, work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except ServerError as error:
+            self.report_server_error(error)
+        except Exception as error:
+            log_bug("worker_error", error, worker=self.parts.id)
+        else:
+            return True
+        return False
+
+    def _keep_house(self) -> None:
+        tick = 0
+        while not self._stopped.is_set():
+            self._survive(self.parts.config.poll)
+            if self._survive(self._beat):
+                self._survive(lambda: sweep(self.parts))
+                if tick % _TICKS_PER_CHORE == 0:
+                    self._survive(self._trim_and_measure)
+            tick += 1
+            self._stopped.wait(_TICK_S)
+
+    def _beat(self) -> None:
+        grace = 0 if self._connected else _GRACE_MS
+        self.parts.presence.beat(self.about(), max(grace, self.reviews_promised_ms()))
+        self._beat_at = time.monotonic()
+        if not self._connected:
+            log.info("connected", worker=self.parts.id)
+        self._connected = True
+        self.serving.set()
+
+    def _trim_and_measure(self) -> None:
+        server, config = self.parts.server, self.parts.config
+        metrics.CONFIG_VALID.set(config.problem is None)
+        metrics.QUEUE_LIMIT.set(config.current.config.review.max_queued)
+        queue = read_queue(server)
+        metrics.QUEUE_WAITING.set(queue["waiting"])
+        metrics.QUEUE_RUNNING.set(queue["running"])
+        trim_audit(server, config.current.config.fleet)
+        metrics.show_retention(retention_status(server))
