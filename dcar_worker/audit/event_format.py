@@ -25,7 +25,7 @@ FIELDS: dict[str, type] = {
     **dict.fromkeys(("workspace", "parentSessionId", "provider", "model", "modelDecision"), str),
     **dict.fromkeys(("inputTokens", "outputTokens", "lastMaxTokens", "reviewAttempts"), int),
     **dict.fromkeys(("tokenLimitRetries", "translationAttempts"), int),
-    "contextOmitted": object,
+    "contextOmitted": int,
     **dict.fromkeys(("cacheHit", "masked"), bool),
     **dict.fromkeys(("argumentHash", "configDigest", "worker", "eventId", "requestId"), str),
     "attempts": list,
@@ -34,10 +34,16 @@ FIELDS: dict[str, type] = {
 _TYPED = {name: kind for name, kind in FIELDS.items() if kind is not object}
 _REQUIRED = frozenset({"time", "kind", "eventId"})
 _REQUIRED_OF_VERDICT = _REQUIRED | {"requestId", "decision", "layer"}
+_MAIN_ARGUMENTS = ("command", "file_path", "pattern", "url", "path")
+_GIST_CHARS = 300
 
 
 class BadEventError(ValueError):
     """One event cannot be read. The events around it still can."""
+
+
+class UnknownVersionError(BadEventError):
+    """The event may be sound, but a later release wrote it."""
 
 
 def parse_event(text: str | bytes) -> Event:
@@ -56,7 +62,7 @@ def checked(event: object) -> Event:
         raise BadEventError("not an audit event: it has no format version")
     if event["version"] not in READABLE_VERSIONS:
         version = repr(event["version"])[:20]
-        raise BadEventError(f"unknown event version {version}; a newer dcar may read it")
+        raise UnknownVersionError(f"unknown event version {version}; a newer dcar may read it")
     for name in [name for name, value in event.items() if type(value) is not _TYPED.get(name)]:
         if name in _TYPED and event.pop(name) is not None:
             raise BadEventError(f"{name} has the wrong type")
@@ -86,6 +92,17 @@ def command_of(event: Event) -> str | None:
     arguments = event.get("arguments")
     command = arguments.get("command") if isinstance(arguments, dict) else None
     return command if isinstance(command, str) else None
+
+
+def gist(event: Event) -> str:
+    """The part of a call's arguments that says most about it, if they were recorded."""
+    if "arguments" not in event:
+        return ""
+    arguments = event["arguments"]
+    for name in _MAIN_ARGUMENTS if isinstance(arguments, dict) else ():
+        if isinstance(value := arguments.get(name), str):
+            return value[:_GIST_CHARS]
+    return orjson.dumps(arguments).decode()[:_GIST_CHARS]
 
 
 def model_requests(event: Event) -> int:

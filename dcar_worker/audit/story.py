@@ -24,12 +24,12 @@ def find_stories(events: Iterable[Event], call: str) -> list[Story]:
     """Every call that `call` names, oldest first. A DSH call id is not unique."""
     found: dict[tuple[str, str], list[Event]] = {}
     for event in events:
-        if call_key(event) in found or _names(call, event):
+        if call_key(event) in found or is_named(event, call):
             found.setdefault(call_key(event), []).append(event)
     return [Story(sorted(each, key=lambda event: event["time"])) for each in found.values()]
 
 
-def _names(call: str, event: Event) -> bool:
+def is_named(event: Event, call: str) -> bool:
     if len(call) >= _SHORTEST_PREFIX and event.get("requestId", "").startswith(call):
         return True
     return call in map(event.get, _ID_FIELDS)

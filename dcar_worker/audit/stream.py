@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain, islice
 
+import orjson
+
 from dcar_client.errors import DcarError
 from dcar_worker.audit.event_format import BadEventError, Event, OnProblem, parse_event
 from dcar_worker.audit.filters import Filter
-from dcar_worker.audit.story import Story, find_stories
+from dcar_worker.audit.story import Story, find_stories, is_named
 from dcar_worker.broker import audit_stream
 from dcar_worker.broker.audit_retention import trimmed_until_ms
 from dcar_worker.broker.audit_stream import Entry
@@ -19,6 +21,7 @@ from dcar_worker.broker.server import Server
 PAGE_SCAN = 20_000
 #: An event is timed just before it is stored, so its id can be a little later than its time.
 _STORING_MS = 60_000
+_MOST_CLUES = 20
 
 
 @dataclass(frozen=True)
@@ -29,20 +32,14 @@ class Page:
 
 
 def _ignore(_where: str, _what: str) -> None:
-    """A page passes over what it cannot read, unless its caller wants to hear of it."""
+    """A page passes over what it cannot read. The commands report it."""
 
 
-def older_page(
-    server: Server,
-    where: Filter,
-    limit: int,
-    cursor: str | None = None,
-    on_problem: OnProblem = _ignore,
-) -> Page:
+def older_page(server: Server, where: Filter, limit: int, cursor: str | None = None) -> Page:
     """Newest first. Under a narrow filter a page can be short, or empty, and have a cursor."""
     first, last = id_range(server, where)
     batches = audit_stream.read_backward(server, first, _after(cursor) if cursor else last)
-    return _page(batches, where, limit, on_problem)
+    return _page(batches, where, limit)
 
 
 def newer_page(
@@ -51,7 +48,7 @@ def newer_page(
     """For polling, oldest first: the events after `cursor`, the next cursor, and "more now?"."""
     first, last = id_range(server, where)
     batches = audit_stream.read_forward(server, _after(cursor) if cursor else first, last)
-    page = _page(batches, where, limit, _ignore)
+    page = _page(batches, where, limit)
     caught_up = cursor if last == audit_stream.START else last.decode()
     return page.events, page.cursor or caught_up, page.cursor is not None
 
@@ -60,9 +57,27 @@ def story_at(server: Server, request_id: str, since: datetime) -> Story | None:
     """The story of a call whose time is known, from the PAGE_SCAN entries that follow it."""
     batches = audit_stream.read_forward(server, *id_range(server, Filter(since)))
     entries = islice(chain.from_iterable(batches), PAGE_SCAN)
-    wanted = request_id.encode(errors="replace")
-    events = parse_entries((entry for entry in entries if wanted in entry[1]), _ignore)
-    return next(iter(find_stories(events, request_id)), None)
+    return next(iter(find_stories(events_about(request_id, entries, _ignore), request_id)), None)
+
+
+def events_about(call: str, entries: Iterable[Entry], on_problem: OnProblem) -> Iterator[Event]:
+    """At least the events of `call`. Most others are passed over without being parsed."""
+    clues = {orjson.dumps(call.encode(errors="replace").decode())[1:-1]}
+    for entry in entries:
+        if len(clues) > _MOST_CLUES or any(map(entry[1].__contains__, clues)):
+            for event in parse_entries([entry], on_problem):
+                if len(clues) <= _MOST_CLUES and is_named(event, call):
+                    clues.add(event.get("requestId", "").encode())
+                yield event
+
+
+def follow(server: Server, after: bytes) -> Iterator[list[Entry]]:
+    """Every entry after this id, for ever."""
+    while True:
+        for batch in audit_stream.read_forward(server, b"(" + after, b"+"):
+            after = batch[-1][0]
+            yield batch
+        audit_stream.wait_for_entries(server, after)
 
 
 def trimmed_note(server: Server, where: Filter) -> str | None:
@@ -101,10 +116,10 @@ def _after(cursor: str) -> bytes:
     return b"(" + cursor.encode()
 
 
-def _page(batches: Iterable[list[Entry]], where: Filter, limit: int, on_problem: OnProblem) -> Page:
+def _page(batches: Iterable[list[Entry]], where: Filter, limit: int) -> Page:
     events: list[Event] = []
     for scanned, entry in enumerate(chain.from_iterable(batches), 1):
-        events += filter(where.matches, parse_entries([entry], on_problem))
+        events += filter(where.matches, parse_entries([entry], _ignore))
         if len(events) >= limit or scanned >= PAGE_SCAN:
             return Page(events, entry[0].decode())
     return Page(events, None)

@@ -20,6 +20,10 @@ def entry_ms(entry_id: bytes) -> int:
     return int(entry_id.partition(b"-")[0])
 
 
+def length(server: Server) -> int:
+    return int(server.xlen(AUDIT))
+
+
 def last_id(server: Server) -> bytes:
     newest = as_entries(server.xrevrange(AUDIT, count=1))
     return newest[0][0] if newest else START

@@ -1,0 +1,77 @@
+"""Events as CSV rows that a spreadsheet shows as text, and that read back unchanged.
+
+A cell that a spreadsheet would evaluate or round, or that holds a control character, is written
+after an apostrophe, with backslash escapes. So every row is also exactly one line.
+"""
+
+import csv
+import re
+from typing import Any
+
+import orjson
+
+from dcar_client.ask_text import visible
+from dcar_worker.audit.event_format import FIELDS, BadEventError, Event, checked
+
+#: Holds, as one JSON object, the fields that have no column of their own.
+_OTHER = "other"
+HEADER = ",".join([*FIELDS, _OTHER]).encode() + b"\r\n"
+_UNSAFE = re.compile(
+    r"""\s*['=+\-@＝＋－＠]       # a formula, or our own mark
+      | .*;\s*[=+\-@]            # a formula, where a semicolon parts the cells
+      | (?:0\d+|\d{12,}|\d+[eE]\d+)\Z   # an id that would turn into another number
+    """,
+    re.VERBOSE,
+)
+
+csv.field_size_limit(2**31 - 1)  # the reader of lines has its own limit
+
+
+def to_row(event: Event) -> bytes:
+    cells = [_cell(event[name], kind) if name in event else "" for name, kind in FIELDS.items()]
+    other = {name: value for name, value in event.items() if name not in FIELDS}
+    cells.append(_cell(other, dict) if other else "")
+    return ",".join(cells).encode() + b"\r\n"
+
+
+def read_header(line: str) -> list[str] | None:
+    """The column names, if this line is an export's header."""
+    names = [name.strip().strip('"') for name in line.split(",")]
+    return names if {"version", "kind", "eventId"} <= set(names) else None
+
+
+def from_row(line: str, columns: list[str]) -> Event:
+    try:
+        line.encode()
+        [cells] = csv.reader([line], strict=True)
+    except UnicodeEncodeError:
+        raise BadEventError("not UTF-8 text") from None
+    except csv.Error as error:
+        raise BadEventError(f"not valid CSV ({error})") from None
+    if len(cells) != len(columns):
+        raise BadEventError(f"{len(cells)} cells where the header has {len(columns)}")
+    event = {name: _value(name, cell) for name, cell in zip(columns, cells, strict=True) if cell}
+    other = event.pop(_OTHER, {})
+    if not isinstance(other, dict):
+        raise BadEventError(f"{_OTHER} has the wrong type")
+    return checked({**other, **event})
+
+
+def _cell(value: Any, kind: type) -> str:
+    if kind is int and value >= 0:
+        return str(value)
+    text: str = value if kind is str else orjson.dumps(value).decode()
+    if not text.isprintable() or _UNSAFE.match(text):
+        text = "'" + visible(text.replace("\\", "\\\\"))
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _value(name: str, cell: str) -> Any:
+    kind = dict if name == _OTHER else FIELDS.get(name, str)
+    try:
+        if cell.startswith("'"):
+            cell = cell[1:].encode("latin-1", "backslashreplace").decode("unicode_escape")
+            cell.encode()  # an escape must not smuggle in half a character
+        return cell if kind is str else orjson.loads(cell.lower() if kind is bool else cell)
+    except ValueError:
+        raise BadEventError(f"{name} cannot be read") from None
