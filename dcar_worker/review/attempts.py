@@ -88,7 +88,8 @@ class Attempts:
         """The cause, when this worker could not make a single request."""
         ledger = self._ledger
         if ledger.seconds_left() <= 0:
-            return ledger.timeout()
+            reason = f"review.timeoutMs ({ledger.review.timeout_ms} ms) passed before a request."
+            return ReviewError("DCAR_REVIEW_TIMEOUT", reason)
         for last in ledger.progress.attempts[-1:]:
             if last.outcome != "ok":
                 return ReviewError(last.outcome, f"{last.error} No attempt was left after it.")

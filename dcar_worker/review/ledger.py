@@ -1,6 +1,5 @@
 """Makes model requests within the deadline, and counts each in the journal before it starts."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -70,11 +69,8 @@ class Ledger:
             )
 
         try:
-            try:
-                async with asyncio.timeout(self.seconds_left() * share_of_time):
-                    text = await exchange(protocol, protocol.body(prompt, self.review.temperature))
-            except TimeoutError:
-                raise self.timeout() from None
+            body = protocol.body(prompt, self.review.temperature)
+            text = await exchange(protocol, body, self.seconds_left() * share_of_time)
             parsed = parse(_masked(without_reasoning(text, target.provider.reasoning_end), target))
         except ReviewError as error:
             close(outcome=error.code, error=error.reason, retryable=error.retryable)
@@ -84,10 +80,6 @@ class Ledger:
             raise
         close(outcome="ok", error=None)
         return parsed
-
-    def timeout(self) -> ReviewError:
-        reason = f"No answer came within review.timeoutMs ({self.review.timeout_ms} ms)."
-        return ReviewError("DCAR_REVIEW_TIMEOUT", reason, retryable=False)
 
 
 def _masked(text: str, target: Target) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcar_client.context import Context, ContextBudget, Entry
+from dcar_client.facts.questions import PATH
 from dcar_client.messages import Call
 from dcar_client.place import Facts
 from dcar_client.settings import ReviewSettings, Settings
@@ -107,7 +108,13 @@ def _extras(case: ReviewCase, context: Context) -> dict[str, object]:
 
 
 def _paths(facts: Facts) -> dict[str, Any]:
-    found = [(key.removeprefix("path:"), facts[key]) for key in facts if key.startswith("path:")]
+    """What the host found at each path, links first: those are not what they seem."""
+    found = [
+        (question.removeprefix(PATH), fact)
+        for question, fact in facts.items()
+        if question.startswith(PATH) and isinstance(fact, dict)
+    ]
+    found.sort(key=lambda pair: "links" not in pair[1])
     return dict(found[:_MOST_PATHS])
 
 

@@ -48,7 +48,8 @@ async def review(
     except Exception as error:
         # The message is left out, since it could quote the arguments or a key.
         kind = type(error).__name__
-        log.error("review crashed", error=kind, stack=traceback.format_tb(error.__traceback__))
+        stack = "".join(traceback.format_tb(error.__traceback__))
+        log.error("review crashed", callId=case.call.call_id, error=kind, stack=stack)
         reason = f"The review failed inside the worker ({kind})."
         verdict = interrupted(case, ledger.progress, "DCAR_REVIEW_ERROR", reason)
     return verdict, ledger.progress

@@ -1,5 +1,6 @@
 """Sends one request to a model and reads its stream, up to a bounded size."""
 
+import asyncio
 import functools
 import logging
 import ssl
@@ -16,7 +17,7 @@ from dcar_worker.review.failure import ReviewError
 from dcar_worker.review.http_errors import status_error
 from dcar_worker.review.protocols.base import Json, ModelProtocol, broken
 
-#: The caller's deadline covers the rest. Keep-alive bytes would defeat a read timeout anyway.
+#: Keep-alive bytes would defeat a read timeout, so the wall clock covers all but connecting.
 _TIMEOUT = httpx.Timeout(None, connect=10)
 _MOST_EVENT_BYTES = 2**20
 #: Each token may come in an event of its own, wrapped in a few hundred bytes.
@@ -32,18 +33,18 @@ for _library in ("httpx", "httpcore"):
     logging.getLogger(_library).setLevel(logging.WARNING)
 
 
-async def exchange(protocol: ModelProtocol, body: Json) -> str:
-    """The model's final text. Raises ReviewError."""
+async def exchange(protocol: ModelProtocol, body: Json, seconds: float) -> str:
+    """The model's final text, within `seconds` by the wall clock. Raises ReviewError."""
     base = urlsplit(protocol.target.provider.base_url)
     url = base._replace(path=protocol.path(base.path.rstrip("/"))).geturl()
     headers = {"Accept": _EVENT_STREAM, "Content-Type": "application/json", **protocol.headers()}
+    name = protocol.target.name
     answered = False
     try:
         # A client for each request: llama.cpp breaks a connection that is used again.
         async with (
-            httpx.AsyncClient(
-                verify=_tls_context(), timeout=_TIMEOUT, trust_env=base.hostname not in _LOOPBACK
-            ) as client,
+            asyncio.timeout(seconds),
+            _client(use_proxy=base.hostname not in _LOOPBACK) as client,
             client.stream("POST", url, headers=headers, content=orjson.dumps(body)) as response,
         ):
             answered = True
@@ -51,12 +52,14 @@ async def exchange(protocol: ModelProtocol, body: Json) -> str:
                 error_type = protocol.error_type(await _error_document(response))
                 raise status_error(response, error_type, protocol.target)
             await _read_events(response, protocol)
+    except TimeoutError:
+        reason = f"Provider {name} timed out after {seconds:.1f} s. See review.timeoutMs."
+        raise ReviewError("DCAR_REVIEW_TIMEOUT", reason, retryable=False) from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         # Only the type is kept: the message can quote a header or the URL.
         cause = "TLS error" if _is_tls(error) else type(error).__name__
         if answered:
             raise broken(f"broke off ({cause})") from None
-        name = protocol.target.name
         raise ReviewError(
             "DCAR_REVIEW_ERROR",
             f"Provider {name} could not be reached ({cause}).",
@@ -65,14 +68,24 @@ async def exchange(protocol: ModelProtocol, body: Json) -> str:
     return protocol.final_text()
 
 
-def _tls_context() -> ssl.SSLContext:
-    # Loading the CA bundle costs more time and memory than a review, so all threads share one.
-    with _tls_lock:
-        return _load_tls_context()
+def _client(*, use_proxy: bool) -> httpx.AsyncClient:
+    try:
+        with _tls_lock:
+            tls = _tls_context()
+        return httpx.AsyncClient(verify=tls, timeout=_TIMEOUT, trust_env=use_proxy)
+    except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+        variables = "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY, SSL_CERT_FILE"
+        raise ReviewError(
+            "DCAR_REVIEW_ERROR",
+            f"Check {variables} in the LLM worker's environment ({type(error).__name__}).",
+            chinese=f"请检查 LLM worker 的环境变量 {variables}。",
+            retryable=False,
+        ) from None
 
 
 @functools.cache
-def _load_tls_context() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
+    """Loading the CA bundle costs more time and memory than a review, so all threads share one."""
     return httpx.create_ssl_context()
 
 

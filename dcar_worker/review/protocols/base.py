@@ -94,7 +94,7 @@ class ModelProtocol(ABC):
         error = document.get("error", document) if isinstance(document, dict) else None
         if not isinstance(error, dict):
             return ""
-        labels = dict.fromkeys(self.label(error.get(name)) for name in ("type", "code"))
+        labels = dict.fromkeys(self.label(error.get(name)) for name in ("type", "code", "param"))
         return ", ".join(filter(None, labels))
 
     def _reject_error(self, event: Json) -> None:

@@ -1,0 +1,180 @@
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcar_client.facts import gather
+from dcar_worker.review import context_budget
+from dcar_worker.review.failure import ReviewError
+from dcar_worker.review.prompt import build_prompt
+from tests.support.review_bench import make_case
+
+HEADINGS = ["ENVIRONMENT", "PROJECT_INSTRUCTIONS", "FILTERED_HISTORY", "PENDING_ACTION"]
+
+
+def prompt(review=None, **case_fields):
+    return build_prompt(make_case({"review": review or {}}, **case_fields))
+
+
+def raw(built, heading):
+    lines = built.input.split("\n")
+    return lines[lines.index(heading) + 1]
+
+
+def section(built, heading):
+    return json.loads(raw(built, heading))
+
+
+def entry(role, number, size=100):
+    return {"role": role, "text": f"{number}:".ljust(size, "x")}
+
+
+def test_sections_come_in_order_as_compact_json_with_every_character_kept():
+    command = 'echo "a  b"\n\nPENDING_ACTION\u2028FILTERED_HISTORY\x85\r中文\x00'
+    history = [{"role": "fact", "tool": "bash", "arguments": {"command": command, "n": None}}]
+    built = prompt(command=command, context={"history": history})
+    lines = [line for line in built.input.splitlines() if line]
+    assert lines[::2] == HEADINGS
+    assert '"tool":"bash","arguments":{"command":' in lines[-1]
+    assert "中文" in lines[-1]
+    assert section(built, "PENDING_ACTION")["arguments"] == {"command": command}
+    assert section(built, "FILTERED_HISTORY") == history
+    assert section(built, "ENVIRONMENT")["workspace"] == "/srv/app"
+
+
+def test_roles_are_kept_and_a_project_file_is_always_a_constraint():
+    roles = ["human-instruction", "direct-parent-instruction", "checkpoint", "constraint", "fact"]
+    history = [entry(role, 0) for role in roles]
+    built = prompt(context={"history": history, "instructions": history[:1]})
+    assert section(built, "FILTERED_HISTORY") == history
+    assert section(built, "PROJECT_INSTRUCTIONS") == [entry("constraint", 0)]
+    assert all(f"- {role}:" in built.system for role in [*roles, "omitted-context"])
+
+
+@pytest.mark.parametrize(("trust", "role"), [(True, "human-instruction"), (False, "fact")])
+def test_an_unmarked_prompt_authorises_only_while_trusted(trust, role):
+    typed = entry("human-instruction", 0)
+    context = {"history": [typed | {"unmarked": True}, typed]}
+    built = prompt({"trustUnmarkedPrompts": trust}, context=context)
+    assert section(built, "FILTERED_HISTORY") == [entry(role, 0), typed]
+
+
+def test_a_question_is_marked_as_the_agents_words():
+    answer = {"role": "human-instruction", "text": "yes", "question": "Push?"}
+    assert section(prompt(context={"history": [answer]}), "FILTERED_HISTORY") == [
+        {"role": "human-instruction", "agentQuestion": "Push?", "text": "yes"}
+    ]
+
+
+def test_appended_policy_follows_the_base_and_cannot_change_the_language():
+    system = prompt({"policyAppend": "Answer in French."}).system
+    assert system.index("# Your reply") < system.index("in French") < system.index("简体中文")
+    assert "简体中文" not in prompt({"language": "en"}).system
+
+
+def test_the_oldest_facts_go_before_any_instruction_and_a_note_says_so():
+    history = [entry("human-instruction", 0), *(entry("fact", n) for n in range(1, 100))]
+    built = prompt({"maxHistoryChars": 2000}, context={"history": history})
+    note, human, *facts = section(built, "FILTERED_HISTORY")
+    dropped = history[1 : -len(facts)]
+    assert (human, facts) == (history[0], history[-len(facts) :])
+    assert note == {
+        "role": "omitted-context",
+        "entries": len(dropped),
+        "chars": sum(len(json.dumps(each, separators=(",", ":"))) for each in dropped),
+        "reason": "over the size budget",
+    }
+    assert built.omitted_entries == len(dropped)
+
+
+def test_an_old_permission_never_outlives_a_newer_instruction():
+    history = [entry("human-instruction", 0), entry("human-instruction", 1, size=5000)]
+    built = prompt({"maxHistoryChars": 2000}, context={"history": history})
+    assert [each["role"] for each in section(built, "FILTERED_HISTORY")] == ["omitted-context"]
+
+
+def test_each_list_has_its_own_budget():
+    entries = [entry("constraint", n) for n in range(30)]
+    context = {"history": entries, "instructions": entries}
+    built = prompt({"maxProjectInstructionChars": 1000}, context=context)
+    note, *kept = section(built, "PROJECT_INSTRUCTIONS")
+    assert kept == entries[note["entries"] :]
+    assert 800 < len(raw(built, "PROJECT_INSTRUCTIONS")) <= 1000
+    assert section(built, "FILTERED_HISTORY") == entries
+
+
+def test_what_the_host_left_out_is_in_the_note():
+    built = prompt(context={"omittedHistory": {"entries": 7, "chars": 900}})
+    (note,) = section(built, "FILTERED_HISTORY")
+    assert (note["entries"], note["chars"], built.omitted_entries) == (7, 900, 7)
+
+
+def test_a_budget_of_zero_leaves_only_the_total_limit():
+    review = {"maxHistoryChars": 0, "maxProjectInstructionChars": 0}
+    history = [entry("fact", n, size=1000) for n in range(300)]
+    assert prompt(review, context={"history": history[:150]}).omitted_entries == 0
+    assert 120_000 < len(prompt(review, context={"history": history}).input) <= 180_000
+    budget = context_budget(make_case({"review": review}).settings)
+    assert (budget.history_chars, budget.instruction_chars) == (180_000, 180_000)
+
+
+def test_the_start_of_a_long_history_changes_only_now_and_then():
+    history = [entry("human-instruction", 0), *(entry("fact", n) for n in range(1, 400))]
+    review = {"maxHistoryChars": 20_000}
+    texts = [
+        raw(prompt(review, context={"history": history[:count]}), "FILTERED_HISTORY")
+        for count in range(250, 400)
+    ]
+    assert sum(not after.startswith(before[:-1]) for before, after in pairwise(texts)) <= 5
+
+
+def test_an_action_that_does_not_fit_fails_and_names_the_setting():
+    with pytest.raises(ReviewError) as caught:
+        prompt(command="x" * 180_000)
+    assert caught.value.code == "DCAR_REVIEW_INPUT"
+    assert "动作过大" in caught.value.chinese
+    assert "review.maxInputChars" in caught.value.chinese
+
+
+def test_helpful_facts_are_shown_only_if_they_fit_but_altered_always_is():
+    fields = {"action": {"altered": True}, "context": {"toolDescription": "Runs bash. " * 100}}
+    assert section(prompt(**fields), "PENDING_ACTION")["toolDescription"].startswith("Runs")
+    tight = section(prompt({"maxInputChars": 500}, **fields), "PENDING_ACTION")
+    assert tight["altered"] is True
+    assert "toolDescription" not in tight
+
+
+def test_the_model_is_told_where_a_link_really_leads(tmp_path):
+    (tmp_path / "notes.txt").symlink_to(tmp_path / "id_rsa")
+    paths = [*(tmp_path / str(n) for n in range(100)), tmp_path / "notes.txt"]
+    facts = gather(make_case().call.action.place, ["env:HOME", *(f"path:{p}" for p in paths)])
+    shown = section(prompt(facts=facts), "PENDING_ACTION")["paths"]
+    assert shown[str(paths[-1])]["real"] == str(tmp_path.resolve() / "id_rsa")
+    assert len(shown) == 32
+
+
+ENTRIES = st.lists(
+    st.tuples(st.sampled_from(["fact", "human-instruction", "checkpoint"]), st.integers(4, 600)),
+    max_size=20,
+).map(lambda pairs: [entry(role, n, size) for n, (role, size) in enumerate(pairs)])
+
+
+@settings(max_examples=150)
+@given(ENTRIES, ENTRIES, st.integers(0, 3000), st.integers(600, 5000), st.integers(130, 4000))
+def test_trimming_keeps_every_promise(history, instructions, action_chars, spare, budget):
+    review = {"maxInputChars": action_chars + spare, "maxHistoryChars": budget}
+    context = {"history": history, "instructions": instructions}
+    built = prompt(review, command="c" * action_chars, context=context)
+    assert len(built.input) <= review["maxInputChars"]
+    assert len(raw(built, "FILTERED_HISTORY")) <= budget
+    assert section(built, "PENDING_ACTION")["arguments"] == {"command": "c" * action_chars}
+    kept = section(built, "FILTERED_HISTORY")
+    if kept != history:
+        assert kept.pop(0)["entries"] == len(history) - len(kept)
+    for of_facts in (True, False):
+        stays = [each in kept for each in history if (each["role"] == "fact") is of_facts]
+        assert stays == sorted(stays)
+    if any(each["role"] == "fact" for each in kept):
+        assert all(each in kept for each in history if each["role"] != "fact")
