@@ -20,7 +20,7 @@ _COUNTS = (
 )
 
 
-class _Tally:
+class Tally:
     __slots__ = ("counts", "durations", "review_durations")
 
     def __init__(self) -> None:
@@ -50,6 +50,12 @@ class _Tally:
         answered = event["kind"] == "answer"
         self.counts[("answers", event.get("outcome", "")) if answered else "superseded"] += 1
 
+    def merge(self, other: "Tally") -> None:
+        for name in self.__slots__:
+            mine = getattr(self, name)
+            for key, count in getattr(other, name).items():
+                mine[key] += count
+
     def summary(self) -> dict[str, Any]:
         counts = Counter(self.counts)
         named = [(key, count) for key, count in counts.most_common() if isinstance(key, tuple)]
@@ -68,16 +74,16 @@ class Stats:
 
     def __init__(self, by: str | None = None) -> None:
         self._by = by
-        self._total = _Tally()
-        self._groups: defaultdict[str, _Tally] = defaultdict(_Tally)
-        self._recent: OrderedDict[tuple[str, str], tuple[_Tally, ...]] = OrderedDict()
+        self._total = Tally()
+        self._groups: defaultdict[str, Tally] = defaultdict(Tally)
+        self._recent: OrderedDict[tuple[str, str], tuple[Tally, ...]] = OrderedDict()
 
     def add(self, event: Event) -> None:
         if event["kind"] in FOLLOW_UPS:
             for tally in self._recent.get(call_key(event), ()):
                 tally.add_follow_up(event)
         elif event["kind"] == "verdict":
-            tallies: tuple[_Tally, ...] = (self._total,)
+            tallies: tuple[Tally, ...] = (self._total,)
             if self._by:
                 tallies += (self._groups[event.get(GROUPINGS[self._by], "")],)
             for tally in tallies:
