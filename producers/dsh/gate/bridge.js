@@ -1,0 +1,150 @@
+// Requests to the Python bridge, many at a time. A bridge that has ended is started again.
+// dcar_client/bridge/__init__.py lists the messages.
+
+import { BridgeProcess } from './bridge-process.js';
+
+/** @import { Config } from '../host.js' */
+/** @import { Launch } from './launch.js' */
+
+/**
+ * @typedef {object} Waiter
+ * @property {(result: any) => void} resolve
+ * @property {(error: unknown) => void} reject
+ * @property {(budget: any) => object} [context]
+ */
+
+/** Well past the longest review. The bridge keeps the real deadline. */
+const GIVE_UP_MS = 15 * 60_000;
+const MOST_UNSENT_REPORTS = 200;
+
+export class Bridge {
+  /** @type {BridgeProcess | undefined} */
+  #process;
+  /** @type {Map<number, Waiter>} */
+  #waiters = new Map();
+  /** @type {object[]} */
+  #unsent = [];
+  #lastId = 0;
+  #ready = false;
+  #closed = false;
+  #launch;
+  #row;
+  #listener;
+
+  /**
+   * @param {Launch} launch
+   * @param {Config} row
+   * @param {{ onSettings(settings: Config): void, warn(text: string): void }} listener
+   */
+  constructor(launch, row, listener) {
+    this.#launch = launch;
+    this.#row = row;
+    this.#listener = listener;
+  }
+
+  /** Never throws: the next request says why there is no bridge. */
+  start() {
+    try {
+      this.#running();
+    } catch (error) {
+      this.#listener.warn(`the bridge did not start: ${error}`);
+    }
+  }
+
+  /**
+   * Rejects at once when `signal` aborts, and whenever the bridge gives no result.
+   * @param {object} message
+   * @param {AbortSignal} [signal]
+   * @param {Waiter['context']} [context] Called if the call escalates.
+   * @returns {Promise<any>}
+   */
+  async request(message, signal, context) {
+    signal?.throwIfAborted();
+    const id = ++this.#lastId;
+    const process = this.#running();
+    const { promise, resolve, reject } = Promise.withResolvers();
+    const abandon = () => {
+      process.send({ id, op: 'cancel' });
+      reject(new Error('it gave no answer in time'));
+    };
+    process.send({ id, ...message });
+    this.#waiters.set(id, { resolve, reject, context });
+    signal?.addEventListener('abort', abandon);
+    const timer = setTimeout(abandon, GIVE_UP_MS);
+    try {
+      return await promise;
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', abandon);
+      this.#waiters.delete(id);
+    }
+  }
+
+  /** @param {object} message For the audit stream. It waits here while there is no bridge. */
+  report(message) {
+    if (this.#unsent.length < MOST_UNSENT_REPORTS) this.#unsent.push(message);
+    if (this.#ready) this.#sendReports();
+    else this.start();
+  }
+
+  close() {
+    this.#closed = true;
+    this.#process?.close();
+  }
+
+  #running() {
+    if (this.#closed) throw new Error('the plugin was unloaded');
+    if (!this.#process) {
+      this.#process = new BridgeProcess(this.#launch, {
+        onMessage: (message) => this.#receive(message),
+        onEnd: (why) => this.#fail(why),
+        isBusy: () => this.#waiters.size > 0,
+      });
+      this.#process.send({ op: 'hello', config: this.#row });
+    }
+    return this.#process;
+  }
+
+  /** @param {any} message */
+  #receive({ id, ready, warning, settings, need, error, result }) {
+    if (warning) this.#listener.warn(warning);
+    if (settings) this.#listener.onSettings(settings);
+    if (ready) {
+      this.#ready = true;
+      this.#sendReports();
+    }
+    const waiter = this.#waiters.get(id);
+    if (need) this.#process?.send({ id, op: 'context', context: contextFor(waiter, need) });
+    else if (error) waiter?.reject(new Error(error));
+    else waiter?.resolve(result);
+  }
+
+  #sendReports() {
+    for (const message of this.#unsent.splice(0)) {
+      try {
+        this.#process?.send(message);
+      } catch (error) {
+        this.#listener.warn(`an audit report was lost: ${error}`);
+      }
+    }
+  }
+
+  /** @param {string} why */
+  #fail(why) {
+    this.#process = undefined;
+    this.#ready = false;
+    for (const waiter of this.#waiters.values()) waiter.reject(new Error(why));
+  }
+}
+
+/**
+ * @param {Waiter | undefined} waiter
+ * @param {any} budget
+ */
+function contextFor(waiter, budget) {
+  try {
+    return waiter?.context?.(budget) ?? { error: 'the call is no longer waiting' };
+  } catch (error) {
+    return { error: `the session log could not be read (${error})` };
+  }
+}

@@ -1,0 +1,130 @@
+// Gets a verdict for each call of a gated session, and turns it into DSH's decision.
+
+import { isGated } from '../guard/presets.js';
+import { isSubagent, stateOf } from '../guard/session-state.js';
+import { contextOf } from './context.js';
+import { grantEscalations } from './escalations.js';
+import { placeOf } from './place.js';
+
+/** @import { Agent, Decision, Execution, Outcome } from '../host.js' */
+/** @import { Gate } from './index.js' */
+
+/**
+ * @typedef {object} Verdict
+ * @property {string} decision
+ * @property {string} requestId
+ * @property {string} [reason]
+ * @property {string} [displayReason]
+ * @property {string} [errorCode]
+ */
+
+/** @type {Partial<Record<Outcome, string>>} */
+const REFUSALS = {
+  rejected: 'The user was asked and rejected the call.',
+  cancelled: 'The user was asked, but the question was cancelled.',
+  unavailable: 'The call needs approval, but no approval channel is available.',
+};
+
+/** @param {Gate} gate */
+export function judgeCalls(gate) {
+  const { ctx } = gate;
+  const { cleared } = ctx.dcarGuard;
+  const grant = grantEscalations(ctx);
+  ctx.on(
+    'tools/pre-execute',
+    async (exec, next) => {
+      if (!exec.agent || !isGated(ctx, exec.agent.session)) return next();
+      const decision = await judge(gate, exec, exec.agent, next);
+      if (decision.kind === 'allow' || decision.kind === 'ask') {
+        cleared.add(exec);
+        grant(exec);
+      }
+      return decision;
+    },
+    { prepend: true },
+  );
+}
+
+/**
+ * @param {Gate} gate
+ * @param {Execution} exec
+ * @param {Agent} agent
+ * @param {() => Promise<Decision>} next Later policies, which can still refuse.
+ * @returns {Promise<Decision>}
+ */
+async function judge(gate, exec, agent, next) {
+  const { session } = agent;
+  const call = {
+    tool: exec.name,
+    callId: exec.callId,
+    session: session.id,
+    config: gate.overrides.of(session),
+  };
+  const verdict = await verdictOf(gate, exec, agent, call);
+  if (!verdict || exec.signal.aborted) return { kind: 'cancel' };
+  if (verdict.decision === 'allow') return next();
+  if (verdict.decision !== 'ask') return denial(verdict);
+
+  const later = await next();
+  if (later.kind !== 'allow' && later.kind !== 'ask') return later;
+  // Returning an `ask` would leave the asking to DSH, which drops the code and the reason.
+  const text = verdict.displayReason ?? '';
+  const outcome = await gate.ctx.approval.request({
+    agent,
+    toolName: exec.name,
+    callId: exec.callId,
+    reason: text,
+    displayReason: { en: text, zh: text },
+    signal: exec.signal,
+  });
+  gate.bridge.report({ op: 'answer', ...call, requestId: verdict.requestId, outcome });
+  if (exec.signal.aborted) return { kind: 'cancel' };
+  return outcome === 'allowed-once' ? later : denial(verdict, REFUSALS[outcome]);
+}
+
+/**
+ * @param {Gate} gate
+ * @param {Execution} exec
+ * @param {Agent} agent
+ * @param {{ config: object }} call
+ * @returns {Promise<Verdict | undefined>} Undefined if the turn was interrupted.
+ */
+async function verdictOf({ ctx, bridge, fallback }, exec, agent, call) {
+  const { session } = agent;
+  const canAsk = !isSubagent(session) && stateOf(session).approval !== 'never';
+  const route = session.requestHeader()?.config;
+  const message = {
+    ...call,
+    parentSession: isSubagent(session) ? session.header.parentSession : undefined,
+    route: route && { provider: route.provider, model: route.model },
+    canAsk,
+    ...(await placeOf(ctx, agent, exec.name, exec.signal)),
+    arguments: exec.arguments,
+  };
+  try {
+    const context = (/** @type {any} */ budget) => contextOf(ctx, agent, exec, budget);
+    return await bridge.request({ op: 'decide', ...message }, exec.signal, context);
+  } catch (error) {
+    if (exec.signal.aborted) return undefined;
+    const verdict = fallback.verdict(error, exec, call.config, canAsk);
+    bridge.report({ op: 'failed', ...message, verdict });
+    return verdict;
+  }
+}
+
+/**
+ * DSH runs the tool if a deny has no `reason`, and shows the agent nothing but that.
+ * @param {Verdict} verdict
+ * @param {string} [refusal]
+ * @returns {Decision}
+ */
+function denial({ errorCode, reason, displayReason }, refusal) {
+  const code = errorCode ? 'DCAR_REVIEW_FAILED' : 'DCAR_REVIEW_DENIED';
+  const why = reason || displayReason || 'the review gave no reason';
+  const lines = [`${code}${errorCode ? ` [${errorCode}]` : ''}: ${why}`, refusal];
+  return {
+    kind: 'deny',
+    reason: lines.filter(Boolean).join('\n'),
+    info: { name: 'DcarError', code, reason: why },
+  };
+}

@@ -1,0 +1,66 @@
+// Which sessions are gated, and moving a session from one permission preset to another.
+
+import { isSubagent, stateOf } from './session-state.js';
+
+/** @import { Config, Context, Session } from '../host.js' */
+
+export const GATED = 'CAutoR';
+/** Read-only with approval `never`: what a new CAutoR session gets while the gate is absent. */
+export const STANDBY = 'CAutoR-inactive';
+export const FULL_ACCESS = 'danger-full-access';
+const NARROWEST_FIRST = ['read-only', 'workspace-write', FULL_ACCESS];
+
+/**
+ * DSH derives its label from the sandbox and approval settings, so the label can leave CAutoR
+ * while the session stays in it. It can also arrive there unchosen, and must then be true.
+ * @param {Context} ctx
+ * @param {Session} session
+ */
+export function isGated(ctx, session) {
+  return stateOf(session).preset === GATED || ctx.permissionPresets.current(session) === GATED;
+}
+
+/**
+ * The row's `lifecycle.fallbackPreset`, or undefined unless that names a confined preset.
+ * @param {Context} ctx
+ * @param {Config} row
+ * @returns {string | undefined}
+ */
+export function fallbackPreset(ctx, row) {
+  const name = row.lifecycle?.fallbackPreset ?? 'workspace-write';
+  const sandbox = sandboxOf(ctx, name);
+  return name !== GATED && sandbox && sandbox !== FULL_ACCESS ? name : undefined;
+}
+
+/**
+ * A name that the profile does not list gives a read-only session that cannot ask.
+ * @param {Context} ctx
+ * @param {Session} session
+ * @param {string} name
+ */
+export function choosePreset(ctx, session, name) {
+  const sandbox = sandboxOf(ctx, name);
+  if (sandbox && !isSubagent(session)) {
+    ctx.permissionPresets.set(session, name);
+  } else {
+    // A subagent never gains access, nor the right to ask.
+    const [mode, now] = [sandbox ?? 'read-only', stateOf(session).sandbox ?? FULL_ACCESS];
+    if (NARROWEST_FIRST.indexOf(mode) < NARROWEST_FIRST.indexOf(now)) {
+      session.append('sandbox/mode', { mode });
+    }
+    if (stateOf(session).approval !== 'never') {
+      session.append('approval/policy', { policy: 'never' });
+    }
+  }
+  // `set` logs no choice when the label already reads the same.
+  if (stateOf(session).preset !== name) session.append('permission/preset', { preset: name });
+}
+
+/**
+ * @param {Context} ctx
+ * @param {string} name
+ */
+function sandboxOf({ permissionPresets }, name) {
+  const listed = permissionPresets.catalog().options.some(({ value }) => value === name);
+  return listed ? permissionPresets.resolve(name).sandbox : undefined;
+}
