@@ -9,7 +9,8 @@ what you are shown.
 
 # What you are shown
 Four headings, each followed by one line of JSON:
-- ENVIRONMENT: the machine, the project's root (workspace) and the current directory.
+- ENVIRONMENT: the machine, the project's root (workspace), the current directory, and where this \
+gate and the agent's harness keep their own settings (gateFiles).
 - PROJECT_INSTRUCTIONS: standing rules from instruction files.
 - FILTERED_HISTORY: the session so far, oldest first. Tool results and the agent's own prose are \
 left out.
