@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from dcar_client.facts.questions import (
     MAX_PATH_CHARS,
-    audit_files,
     collapse,
-    configured_path,
     join,
     readings,
+    writable_root,
 )
 from dcar_client.place import Facts, Place
 from dcar_client.settings import Settings
@@ -151,7 +150,7 @@ class Access:
         undecided = False
         for root in self._settings.rules.additional_writable_roots:
             try:
-                fact = self.inquiry.path(configured_path(self.place, root, self.place.workspace))
+                fact = self.inquiry.path(writable_root(self.place, root))
             except Doubt as doubt:
                 if doubt.code == "RULE_LIMIT":
                     raise
@@ -168,7 +167,8 @@ class Access:
         if fact.hard_linked or (use is Use.REPLACE and fact.is_link):
             raise Doubt("LINKED_FILE")
         guarded = self._marks.gate + self._marks.gate_code
-        for path in audit_files(self.place, self._settings.audit.file):
+        if self._settings.audit.file:
+            path = join(self.platform, self.place.workspace, self._settings.audit.file)
             if log := self.inquiry.path(path):
                 files = (log.real, f"{log.real}.1", f"{collapse(self.platform, path)}.1")
                 guarded += tuple(loose_key(self.platform, file) for file in files)

@@ -21,6 +21,7 @@ class PathFact(NamedTuple):
     #: The path's own last name is a link.
     is_link: bool
     hard_linked: bool
+    executable: bool
     #: `..` steps out of something that is not a directory yet, which `mkdir -p` would create.
     detour: bool
 
@@ -67,6 +68,7 @@ class Inquiry:
             links,
             fact.get("isLink", False) is not False,
             fact.get("hardLinked", False) is not False,
+            fact.get("executable", False) is not False,
             fact.get("detour", False) is not False,
         )
 
@@ -74,8 +76,8 @@ class Inquiry:
         matches = self.answer(f"{GLOB}{directory}\n{pattern}", list)
         return None if matches is None else texts(matches, MAX_GLOB_MATCHES)
 
-    def require_unset(self, variable: str) -> None:
-        if self.answer(VARIABLE + variable, bool):
+    def require_variable(self, name: str, *harmless_states: str) -> None:
+        if self.answer(VARIABLE + name, str) not in (None, *harmless_states):
             raise Doubt("SHELL_ENVIRONMENT")
 
 

@@ -11,6 +11,7 @@ from dcar_worker.rules.access import Access, Use
 from dcar_worker.rules.file_tools import check_custom_tool, check_file_tool, check_search_tool
 from dcar_worker.rules.outcome import Allow, Doubt, Escalate, Need, allow, escalate
 from dcar_worker.rules.protection import Protection
+from dcar_worker.rules.shell import ShellRules
 
 
 class Rules:
@@ -19,6 +20,7 @@ class Rules:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._protection = Protection(settings.rules)
+        self._shell = ShellRules(settings.shell)
         rules = settings.rules
         self._custom: dict[str, list[CustomTool]] = {}
         for tool in rules.custom_tools:
@@ -80,7 +82,7 @@ class Rules:
     def _check(self, kind: str, access: Access, tool: str, arguments: dict[str, Any]) -> str:
         """The code to allow with, once no question is open."""
         if kind == "shell":
-            raise Doubt("UNKNOWN_COMMAND")
+            return self._shell.check(access, tool, arguments)
         writes = kind == "write"
         if kind == "custom":
             check_custom_tool(access, self._custom[tool], arguments)

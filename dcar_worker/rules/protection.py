@@ -43,7 +43,7 @@ class Protection:
         return self._all.match(names)
 
     def is_reached_by(self, glob: str) -> bool:
-        """Whether a search's glob picks a protected file by its usual name: `*.json`, not `*.ts`."""
+        """Whether a search glob picks a protected file by its usual name, as `*.json` does."""
         if "\\" in glob:
             return True
         plain = fold(_CHARACTER_CLASS.sub("?", glob[: _MAX_GLOB_CHARS + 1]))
@@ -52,7 +52,8 @@ class Protection:
         return any(map(self._reaches, alternatives(plain)))
 
     def _reaches(self, glob: str) -> bool:
-        *folders, file = glob.strip("/").split("/")
+        glob = glob.strip().strip("/")
+        *folders, file = glob.split("/")
         picked = Wildcards([name] for name in (*(f for f in folders if f.strip("*")), file))
         if any(picked.match([name]) for name in self._usual_names):
             return True

@@ -32,4 +32,4 @@ def _plain(place: Place, question: str) -> Any:
         return {"real": collapse(place.platform, question.removeprefix(PATH)), "kind": "missing"}
     if question.startswith(GLOB):
         return []
-    return False if question.startswith(VARIABLE) else UNSUPPORTED
+    return "unset" if question.startswith(VARIABLE) else UNSUPPORTED

@@ -6,8 +6,10 @@ from typing import Any
 
 import orjson
 
+from dcar_client.facts.git import describe_repository
+from dcar_client.facts.globs import expand_glob
 from dcar_client.facts.paths import Resolver
-from dcar_client.facts.questions import MAX_PATH_CHARS, PATH, UNSUPPORTED, VARIABLE
+from dcar_client.facts.questions import GIT, GLOB, MAX_PATH_CHARS, PATH, UNSUPPORTED, VARIABLE
 from dcar_client.place import Facts, Place
 
 
@@ -29,9 +31,22 @@ def _answer(question: str, resolver: Resolver) -> Any:
     topic, colon, subject = question.partition(":")
     topic += colon
     if topic == VARIABLE:
-        return bool(os.environ.get(subject))
+        return _variable(subject, resolver)
     if len(subject) > 2 * MAX_PATH_CHARS or not os.path.isabs(subject):  # noqa: PTH117
         return UNSUPPORTED
     if topic == PATH:
         return resolver.describe(subject)
+    if topic == GLOB:
+        directory, _, pattern = subject.partition("\n")
+        return expand_glob(directory, pattern, resolver)
+    if topic == GIT:
+        return describe_repository(subject)
     return UNSUPPORTED
+
+
+def _variable(name: str, resolver: Resolver) -> str:
+    """Never the value, which may be a secret."""
+    value = os.environ.get(name)
+    if not value:
+        return "unset"
+    return "linked" if value.startswith("/") and "links" in resolver.describe(value) else "set"

@@ -6,11 +6,10 @@ from dcar_client.facts.answers import gather
 from dcar_client.facts.questions import (
     MAX_PATH_CHARS,
     PATH,
-    audit_files,
-    configured_path,
     field_value,
     join,
     readings,
+    writable_root,
 )
 from dcar_client.messages import Action
 from dcar_client.place import Facts
@@ -32,8 +31,9 @@ def obvious_facts(action: Action, settings: Settings) -> Facts:
     ]
     if paths:
         roots = settings.rules.additional_writable_roots[:_MOST_PATHS]
-        paths += [configured_path(place, root, place.workspace) for root in roots]
-        paths += audit_files(place, settings.audit.file)
+        paths += [writable_root(place, root) for root in roots]
+        if settings.audit.file:
+            paths.append(join(place.platform, place.workspace, settings.audit.file))
     return gather(place, [PATH + path for path in paths])
 
 

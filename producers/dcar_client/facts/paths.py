@@ -71,6 +71,8 @@ def _kind(status: os.stat_result, fact: dict[str, Any]) -> str:
     kind = _KINDS.get(stat.S_IFMT(status.st_mode), "special")
     if kind == "file" and status.st_nlink > 1:
         fact["hardLinked"] = True
+    if kind == "file" and status.st_mode & 0o111:
+        fact["executable"] = True
     return kind
 
 

@@ -9,7 +9,7 @@ from dcar_client.place import Place
 PATH = "path:"  # + an absolute path
 GLOB = "glob:"  # + a directory, a newline and a shell pattern
 GIT = "git:"  # + the directory that git starts in
-VARIABLE = "env:"  # + a name; the answer is only whether it is set
+VARIABLE = "env:"  # + a name; "unset", "set", or "linked" for a path through a link
 UNSUPPORTED = "unsupported"
 
 MAX_PATH_CHARS = 4096
@@ -39,17 +39,11 @@ def readings(platform: str, path: str) -> tuple[str, ...]:
     return (path,)
 
 
-def configured_path(place: Place, path: str, directory: str) -> str:
-    """A path from the settings, where people do write `~`."""
-    if path == "~" or path.startswith(("~/", "~\\")):
-        return join(place.platform, place.home, path[2:] or ".")
-    return join(place.platform, directory, path)
-
-
-def audit_files(place: Place, file: str) -> list[str]:
-    """Where `audit.file` may be: a relative one is guarded from both of a session's directories."""
-    starts = (place.workspace, place.cwd) if file else ()
-    return list(dict.fromkeys(configured_path(place, file, start) for start in starts))
+def writable_root(place: Place, root: str) -> str:
+    """An entry of `additionalWritableRoots` as an absolute path."""
+    if root == "~" or root.startswith(("~/", "~\\")):
+        return join(place.platform, place.home, root[2:] or ".")
+    return join(place.platform, place.workspace, root)
 
 
 def field_value(arguments: Any, dotted: str) -> Any:

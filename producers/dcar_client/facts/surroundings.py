@@ -11,7 +11,8 @@ from dcar_client import home
 from dcar_client.facts.paths import Resolver
 from dcar_client.place import Place
 
-_PLATFORM = {"win32": "windows", "darwin": "darwin"}.get(sys.platform, "linux")
+#: The BSDs have the same tools as macOS.
+_PLATFORM = {"win32": "windows", "linux": "linux"}.get(sys.platform, "darwin")
 _HOME_VARIABLE = "USERPROFILE" if _PLATFORM == "windows" else "HOME"
 _VARIABLES = (_HOME_VARIABLE, "DCAR_HOME", "DSH_HOME", "DCAR_CONFIG")
 

@@ -1,0 +1,68 @@
+"""git runs programs that its config names, so it passes only on a fact about the repository."""
+
+import re
+
+from dcar_client.facts.questions import GIT, collapse, join
+from dcar_worker.rules.access import Access, Use
+from dcar_worker.rules.inquiry import texts
+from dcar_worker.rules.outcome import Doubt
+from dcar_worker.rules.platforms import is_absolute, resolved
+
+_MOST_SETTINGS = 1000
+#: A monitor runs whenever the index is read, and a partial clone fetches what it lacks.
+_ALWAYS = {"core.fsmonitor", "extensions.partialclone", "remote.*.promisor"}
+_ALWAYS |= {"remote.*.partialclonefilter"}
+#: The settings that matter, by what a subcommand reads (`git_reads` in the table).
+_HAZARDS = {
+    "refs": set(),
+    "worktree": {"filter.*.clean", "filter.*.smudge", "filter.*.process", "hook.*.command"}
+    | {"status.submodulesummary"},
+    "diffs": {"diff.external", "diff.*.command", "diff.*.textconv", "log.diffmerges"},
+    "commits": {"log.showsignature"},
+    "urls": {"remote.*.credentials"},
+}
+_EXCLUSION = re.compile(r":(?:[!^]|\(exclude\))")
+_PATHSPEC_WILDCARD = re.compile(r"[*?\[\\]")
+
+
+def check_repository(access: Access, directory: str, reads: frozenset[str]) -> str | None:
+    """The top of the working tree, or None while the host has yet to answer."""
+    fact = access.inquiry.answer(GIT + directory, dict)
+    if fact is None:
+        return None
+    git_dirs = [resolved(access.platform, path) for path in texts(fact.get("gitDirs", []), 100)]
+    # Ordinary writes can lay out a repository under any other name.
+    if not git_dirs or not all(".git" in path.split("/") for path in git_dirs):
+        raise Doubt("GIT_REPOSITORY")
+    own = set(texts(fact.get("own"), _MOST_SETTINGS))
+    settings = own.union(texts(fact.get("inherited"), _MOST_SETTINGS))
+    access.inquiry.spend(len(settings) + sum(map(len, git_dirs)))
+    if settings & _ALWAYS.union(*(_HAZARDS[part] for part in reads)):
+        raise Doubt("GIT_CONFIG")
+    # A pager needs a terminal, and a signature a format that asks for it. So the user's own
+    # choice of either is let be, though not a repository's.
+    if any(name.startswith(("core.pager", "pager.")) for name in own):
+        raise Doubt("GIT_CONFIG")
+    has_format = any(name.startswith(("format.pretty", "pretty.")) for name in settings)
+    signers = settings if has_format else own
+    if "commits" in reads and signers & {"gpg.program", "gpg.*.program"}:
+        raise Doubt("GIT_CONFIG")
+    top = resolved(access.platform, fact.get("top"))
+    access.check(Use.READ, top, ".")
+    return top
+
+
+def check_revision(access: Access, directory: str, top: str | None, text: str) -> None:
+    """A word that git may take as a commit, as `commit:path`, as a pathspec or as any file."""
+    if _PATHSPEC_WILDCARD.search(text) and not _EXCLUSION.match(text):
+        access.check_search_glob(text.rpartition(":")[2].lstrip("!"))
+    if ":" not in text or is_absolute(access.platform, text) or (access.platform != "windows" and not _EXCLUSION.match(text)):
+        access.check(Use.SEARCH, directory, text)
+    if ":" not in text or (_EXCLUSION.match(text) and ".." not in text):
+        return
+    # Magic pathspecs, ranges of files and a second colon each hide where the path starts.
+    if text.startswith((":(", ":/")) or ".." in text or text.count(":") > 1:
+        raise Doubt("SHELL_OPTIONS")
+    for start in (directory, top or directory):
+        path = join(access.platform, start, text.partition(":")[2] or ".")
+        access.check_name(collapse(access.platform, path))

@@ -1,0 +1,181 @@
+"""Follows a command line from part to part, and judges each in every directory it may run in."""
+
+import re
+
+from dcar_client.facts.questions import collapse, join
+from dcar_worker.rules.access import Access, Use
+from dcar_worker.rules.inquiry import PathFact
+from dcar_worker.rules.outcome import Doubt
+from dcar_worker.rules.shell.git import check_repository, check_revision
+from dcar_worker.rules.shell.plan import Plan
+from dcar_worker.rules.shell.roles import PATH_ROLES
+from dcar_worker.rules.shell.syntax import Word
+
+_MOST_DIRECTORIES = 16
+#: What judging one command in one directory counts for, against a call's budget.
+_COMMAND_COST = 200
+#: awk takes `name=value` as an assignment, and gawk opens a connection for `/inet/...`.
+_NOT_AN_AWK_FILE = re.compile(r"=|^/inet")
+_GLOB_CHARACTER = re.compile(r"[*?\[\]\\]")
+
+Directories = dict[str, None]  # a set that keeps its order, so that questions do too
+
+
+class Line:
+    """Facts describe the files before the line runs, so it tracks what may have changed since."""
+
+    def __init__(self, access: Access, start: str, *, is_bash: bool) -> None:
+        self._access = access
+        self._is_bash = is_bash
+        #: Where the shell may be if the last pipeline succeeded, and if it failed.
+        self._if_ok: Directories = {start: None}
+        self._if_failed: Directories = {}
+        self._written = self._unsettled = self._shell_changed = False
+
+    def follow(self, after: str, plans: list[Plan]) -> None:
+        """Judges the next pipeline. `after` is the operator before it."""
+        runs_in = (self._if_ok if after != "||" else {}) | (
+            self._if_failed if after != "&&" else {}
+        )
+        if len(runs_in) > _MOST_DIRECTORIES:
+            raise plans[0].name.doubt("RULE_LIMIT")
+        ends_in: Directories = {}
+        writers, unsettlers = sum(p.writes for p in plans), sum(p.unsettles for p in plans)
+        for plan in plans:
+            # The parts of a pipeline run at the same time, so each comes "after" the others.
+            written = self._written or writers > plan.writes
+            self._check_fresh(plan, written, self._unsettled or unsettlers > plan.unsettles)
+            for directory in runs_in:
+                ends_in[self._judge(plan, directory)] = None
+        if len(plans) > 1:  # whether a `cd` in a pipe lasts depends on the shell
+            ends_in |= runs_in
+        failed_in = ends_in if len(plans) > 1 else runs_in
+        self._if_ok = ends_in | (self._if_ok if after == "||" else {})
+        self._if_failed = failed_in | (self._if_failed if after == "&&" else {})
+        self._written |= writers > 0
+        self._unsettled |= unsettlers > 0
+        self._shell_changed |= any(plan.changes_the_shell for plan in plans)
+
+    def _check_fresh(self, plan: Plan, written: bool, unsettled: bool) -> None:
+        """A new plain file or directory changes no path's meaning, since it is never a link.
+
+        It can change what a glob matches, where `cp` puts a file, and what git or a trusted
+        command would load.
+        """
+        is_git = bool(plan.entry and plan.entry.git_reads)
+        if self._shell_changed or (is_git and (written or unsettled or plan.writes)):
+            raise plan.name.doubt("STALE_FACTS")
+        if written and plan.unsettles:
+            raise plan.name.doubt("STALE_FACTS")
+        if unsettled and plan.targets:
+            raise plan.targets[0].word.doubt("STALE_FACTS")
+        for word in plan.arguments if written or unsettled else ():
+            if word.is_glob:
+                raise word.doubt("STALE_FACTS")
+
+    def _judge(self, plan: Plan, directory: str) -> str:
+        """Returns the directory that the shell is in if the command succeeds."""
+        self._access.inquiry.spend(_COMMAND_COST + len(plan.arguments))
+        word = plan.name
+        try:
+            matches = self._expand_globs(plan, directory)
+            base = directory
+            if plan.starts_in:
+                word = plan.starts_in
+                self._access.check(Use.READ, directory, self._path(word))
+                base = self._access.locate(directory, self._path(word))
+            word = plan.name
+            top = self._check_program(plan, base)
+            for role, word, _ in plan.targets:
+                # The shell opens a redirection's file, so `git -C` does not apply to it.
+                for start in dict.fromkeys((base, directory)) if role == "read" else (base,):
+                    for path in (self._path(word), *matches.get(word.offset, ())):
+                        if role == "directory":
+                            return self._change_directory(plan, directory, path)
+                        self._check_path(plan, role, start, path, top)
+        except Doubt as doubt:
+            raise (word.doubt(doubt.code) if doubt.offset is None else doubt) from None
+        return directory
+
+    def _check_program(self, plan: Plan, directory: str) -> str | None:
+        """Returns the top of the working tree, for git."""
+        if plan.entry is None:
+            self._access.check(Use.WORK_IN, directory, ".")
+            return None
+        for name in plan.entry.variables:
+            self._access.inquiry.require_variable(name, "unset")
+        if not plan.entry.git_reads:
+            return None
+        if "contents" in plan.entry.git_reads:
+            self._access.check(Use.SEARCH, directory, ".")
+        return check_repository(self._access, directory, plan.entry.git_reads - {"contents"})
+
+    def _expand_globs(self, plan: Plan, directory: str) -> dict[int, list[str]]:
+        """Each glob's matches, by its offset. With none, bash passes the glob on as it is."""
+        found = {}
+        for word in plan.arguments:
+            if not word.is_glob:
+                continue
+            try:
+                self._access.check_name(self._access.locate(directory, self._path(word)))
+                matches = self._access.inquiry.glob(directory, self._path(word)) or []
+            except Doubt as doubt:
+                raise word.doubt(doubt.code) from None
+            uses = [target.spreads for target in plan.targets if target.word.offset == word.offset]
+            if matches and not (uses and all(uses) and all(m[:1] not in "-+" for m in matches)):
+                raise word.doubt("SHELL_GLOB")
+            found[word.offset] = matches
+        return found
+
+    def _path(self, word: Word) -> str:
+        place = self._access.place
+        # Git Bash has a root and a home of its own, which the host's facts do not describe.
+        if place.platform == "windows" and self._is_bash:
+            if word.starts_at_home or word.text.startswith(("/", "\\")):
+                raise word.doubt("WINDOWS_SPECIAL_PATH")
+        if not word.starts_at_home:
+            return word.text
+        if word.is_glob and _GLOB_CHARACTER.search(place.home):
+            raise word.doubt("SHELL_SYNTAX")
+        return place.home.rstrip("/") + word.text[1:] or "/"
+
+    def _check_path(
+        self, plan: Plan, role: str, directory: str, path: str, top: str | None
+    ) -> None:
+        access = self._access
+        if role == "include":
+            access.check_search_glob(path)
+        elif role == "revision":
+            check_revision(access, directory, top, path)
+        elif role == "destination":
+            fact = access.check(Use.WRITE, directory, path)
+            if fact and fact.kind == "directory":
+                name = self._path(plan.targets[0].word).replace("\\", "/").rpartition("/")[2]
+                access.check(Use.WRITE, directory, f"{path.rstrip('/')}/{name}")
+        elif role == "awk-input" and _NOT_AN_AWK_FILE.search(path):
+            raise Doubt("SHELL_OPTIONS")
+        elif use := PATH_ROLES[role]:
+            fact = access.check(use, directory, path)
+            if role == "source" and fact and fact.executable:  # `write` makes no programs
+                raise Doubt("SHELL_OPTIONS")
+
+    def _change_directory(self, plan: Plan, directory: str, path: str) -> str:
+        if path in ("-", "+") or len(plan.targets) > 1:
+            raise Doubt("SHELL_OPTIONS")
+        inquiry = self._access.inquiry
+        if self._is_bash and not path.startswith(("/", "./", "../")):
+            inquiry.require_variable("CDPATH", "unset")
+        if ".." in path.split("/"):  # the shell may know its directory by one of these names
+            inquiry.require_variable("PWD", "unset", "set")
+            inquiry.require_variable("HOME", "unset", "set")
+        return enter(self._access, Use.READ, directory, path)
+
+
+def enter(access: Access, use: Use, directory: str, path: str) -> str:
+    """The directory that a shell would then be in."""
+    fact: PathFact | None = access.check(use, directory, path)
+    absolute = join(access.platform, directory, path)
+    # After a link, `cd ..` and the kernel's `..` part ways, and later paths could mean either.
+    if fact and fact.links and ".." in absolute.split("/"):
+        raise Doubt("INVALID_PATH", path)
+    return collapse(access.platform, absolute)

@@ -1,0 +1,115 @@
+"""The repository that git would find, and the names of the settings that it would run with.
+
+git itself is asked, since only it knows every include, scope and variable. These commands run no
+program that a config names. No setting's value leaves the host.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+_SECONDS = 2.0
+_MAX_SUBMODULES = 32
+_OWN_SCOPES = ("local", "worktree")
+_OFF = ("", "false")
+_URL_WITH_USER = re.compile(r"(?<!ssh)://[^/]*@")
+_GITLINK = re.compile(r"(?:^|\0)160000 [^\t]*\t([^\0]*)")
+#: What `git lfs install` sets, which many machines have without using it.
+_LFS_FILTER = re.compile(r"git-lfs (?:clean -- %f|smudge -- %f|filter-process)")
+
+
+def describe_repository(directory: str) -> dict[str, Any]:
+    """The `git:` fact; empty where git finds no working tree. Raises OSError or ValueError."""
+    start = Path(directory)
+    while not start.is_dir() and start != start.parent:
+        start = start.parent
+    try:
+        return _Survey().repository(start)
+    except subprocess.TimeoutExpired:
+        raise ValueError("git took too long") from None
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self._deadline = monotonic() + _SECONDS
+        self._submodules_left = _MAX_SUBMODULES
+        self._program = shutil.which("git") or ""
+        if not Path(self._program).is_absolute():
+            raise ValueError("git is not on the PATH")
+
+    def repository(self, start: Path) -> dict[str, Any]:
+        places = ("--show-toplevel", "--git-dir", "--git-common-dir")
+        found = self._git(start, "rev-parse", *places, "--git-path", "hooks/post-index-change")
+        if found is None:
+            return {}
+        top, git_dir, common_dir, hook = (start / line for line in found[:-1].split("\n"))
+        own, inherited = self._settings(top, start)
+        if hook.exists():
+            own.add("hook.*.command")
+        directories = {str(git_dir.resolve()), str(common_dir.resolve())}
+        # `git status` and `git diff` run again in each submodule, under that one's config.
+        for submodule in self._submodules(top):
+            inner = self.repository(submodule)
+            if not inner or Path(inner["top"]) == top.resolve():
+                raise ValueError("a submodule cannot be read")
+            own.update(inner["own"])
+            inherited.update(inner["inherited"])
+            directories.update(inner["gitDirs"])
+        return {
+            "top": str(top.resolve()),
+            "gitDirs": sorted(directories),
+            "own": sorted(own),
+            "inherited": sorted(inherited),
+        }
+
+    def _settings(self, top: Path, start: Path) -> tuple[set[str], set[str]]:
+        """Names with `*` for any subsection: the repository's own, and those from elsewhere."""
+        own: set[str] = set()
+        inherited = {"diff.external"} if os.environ.get("GIT_EXTERNAL_DIFF") else set()
+        has_lfs = False
+        fields = self._output(start, "config", "--list", "--show-scope", "-z").split("\0")
+        for scope, entry in zip(fields[:-1:2], fields[1::2], strict=True):
+            key, has_value, value = entry.partition("\n")
+            section, *middle, name = key.split(".")
+            names = own if scope in _OWN_SCOPES else inherited
+            if section in ("remote", "url") and _URL_WITH_USER.search(entry):
+                names.add("remote.*.credentials")
+            if names is inherited and middle == ["lfs"] and _LFS_FILTER.fullmatch(value):
+                has_lfs = True
+            elif not has_value or value not in _OFF:
+                names.add(f"{section}.*.{name}" if middle else key)
+        if has_lfs and self._list_files(top, "--", ":(attr:filter=lfs)"):
+            inherited.add("filter.*.process")
+        return own, inherited
+
+    def _submodules(self, top: Path) -> list[Path]:
+        linked = [top / name for name in _GITLINK.findall(self._list_files(top, "--stage"))]
+        present = [path for path in linked if (path / ".git").exists()]
+        self._submodules_left -= len(present)
+        if self._submodules_left < 0:
+            raise ValueError("too many submodules")
+        return present
+
+    def _list_files(self, top: Path, *arguments: str) -> str:
+        return self._output(top, "-c", "core.fsmonitor=", "ls-files", "-z", *arguments)
+
+    def _output(self, directory: Path, *arguments: str) -> str:
+        output = self._git(directory, *arguments)
+        if output is None:
+            raise ValueError("git failed")
+        return output
+
+    def _git(self, directory: Path, *arguments: str) -> str | None:
+        done = subprocess.run(
+            [self._program, "-C", str(directory), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            # With no protocol allowed, a partial clone cannot fetch what it lacks.
+            env={**os.environ, "GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"},
+            timeout=self._deadline - monotonic(),
+        )
+        return None if done.returncode else os.fsdecode(done.stdout)
