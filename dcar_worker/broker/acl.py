@@ -14,7 +14,7 @@ from dcar_worker.broker.server import Server
 
 Role = Literal["host", "auditor"]
 _ROLES: tuple[Role, ...] = ("host", "auditor")
-_AUDIT_READS = ("xread", "xrange", "xrevrange", "xlen", "xinfo|stream", "xinfo|groups", "time")
+_AUDIT_READS = ("xread", "xrange", "xrevrange", "xlen", "xinfo|groups", "hget", "exists", "time")
 
 
 class AclForbiddenError(Exception):
@@ -39,7 +39,7 @@ def permissions(name: str, role: Role) -> list[str]:
     """Without the parentheses, a host could XADD a verdict to its own reply stream."""
     base = ["resetchannels", "-@all", "+hello", "+ping"]
     if role == "auditor":
-        return [*base, *(f"+{command}" for command in _AUDIT_READS), f"%R~{keys.AUDIT}"]
+        return [*base, *(f"+{command}" for command in _AUDIT_READS), f"%R~{keys.AUDIT}*"]
     return [
         *base,
         f"(+xadd %W~{host_keys.intake(name)})",

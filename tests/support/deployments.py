@@ -155,6 +155,11 @@ class SentinelGroup:
         replica = self.replica.redis
         wait_for(lambda: replica.info()["master_link_status"] == "up", what="replication")
 
+    def wait_for_copy(self):
+        """Until the replica has all that was written so far. Replication is asynchronous."""
+        written = self.primary.redis.info()["master_repl_offset"]
+        wait_for(lambda: self.replica.redis.info()["master_repl_offset"] >= written)
+
     def fail_over(self):
         """Kills the primary, and waits until the replica has taken its place."""
         self.primary.kill()

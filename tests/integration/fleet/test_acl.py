@@ -36,6 +36,8 @@ FOR_WORKERS_ONLY = [
     "XTRIM dcar:audit MAXLEN 0",
     "XDEL dcar:audit 1-1",
     "DEL dcar:audit",
+    "HSET dcar:audit:trimmed lost 0",
+    "XREADGROUP GROUP archive me STREAMS dcar:audit >",
     "SADD dcar:hosts c",
     "RPUSH rq:queue:reviews job",
     "LRANGE rq:queue:reviews 0 -1",

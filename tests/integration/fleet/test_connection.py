@@ -66,7 +66,7 @@ def test_one_pool_follows_a_failover_from_many_threads(tmp_path):
                 list(threads.map(lambda _: pool.incr("dcar:count"), range(64)))
 
         count_up()
-        assert group.primary.redis.wait(1, 2000) == 1
+        group.wait_for_copy()
         group.fail_over()
         group.sentinels[0].kill()
         count_up()
