@@ -22,6 +22,8 @@ from dcar_worker.audit.export import GZIP_LEVEL, is_gzip
 #: so that it is never half done. This layout is a stored format.
 _CHECKPOINT = struct.Struct(">QQQI")
 _END_BYTES = 256
+#: The CRC before a file is begun. No empty file has it, so whatever appears there is not ours.
+_NO_FILE = 1
 
 
 class Archive:
@@ -77,7 +79,10 @@ class Archive:
 
     def _write(self, chunk: bytearray, position: tuple[int, int]) -> None:
         self._repair()
-        data = bytes(chunk) if self._size else self._header + chunk
+        data = bytes(chunk)
+        if not self._size:
+            self._save(self._position, 0, zlib.crc32(b""))
+            data = self._header + data
         with _open(self._path) as file:
             file.seek(self._size)
             # Each write is a whole gzip member, so the file is valid at every checkpoint.
@@ -105,7 +110,7 @@ class Archive:
             name = re.sub(r"(?i)(\.[^.]+)?(\.gz)?$", rf"{stamp}\g<0>", self._path.name, count=1)
             self._path.rename(self._path.with_name(name))
             self._sync_directory()
-        self._save(self._position, 0, zlib.crc32(b""))
+        self._save(self._position, 0, _NO_FILE)
 
     def _save(self, position: tuple[int, int], size: int, crc: int) -> None:
         self._checkpoint.seek(0)

@@ -93,11 +93,19 @@ def _mask(value: Any, extra_patterns: Sequence[str]) -> Any:
 
 
 def _mask_text(text: str, extra_patterns: Sequence[str]) -> str:
+    if len(text) >= _SHORTEST_SECRET:
+        text = _mask_known_shapes(_encode(text))
     for pattern in extra_patterns:
-        text = re.sub(pattern, lambda match: MASK if match[0] else "", text)
-    if len(text) < _SHORTEST_SECRET:
-        return text
-    data = _encode(text)
+        pieces = text.split(MASK)  # a broad pattern must not eat into a mask
+        text = MASK.join(re.sub(pattern, _mask_unless_empty, piece) for piece in pieces)
+    return text
+
+
+def _mask_unless_empty(match: re.Match[str]) -> str:
+    return MASK if match[0] else ""
+
+
+def _mask_known_shapes(data: bytes) -> str:
     kept, done = [], 0
     for start, end in sorted(_secret_spans(data)):
         if start >= done:

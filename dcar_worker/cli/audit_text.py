@@ -39,7 +39,7 @@ def print_event(event: Event) -> None:
         details = ("outcome", "decision", "errorCode", "tool", "reason", "overrides")
         cells = [_as_text(event[name])[:300] for name in details if name in event]
     line.append(visible("".join(f"  {cell}" for cell in cells if cell)))
-    out.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not out.is_terminal)
+    out.print(line, soft_wrap=True)
 
 
 def print_story(story: Story) -> None:

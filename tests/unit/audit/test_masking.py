@@ -1,0 +1,105 @@
+import copy
+
+import pytest
+
+from dcar_worker.audit.masking import mask_event
+
+# Joined here, so that no scanner takes this file for a leak.
+GITHUB = "ghp_" + "a1B2" * 9
+BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
+PEM = "-----BEGIN {0}PRIVATE KEY-----{{}}-----END {0}PRIVATE KEY-----"
+
+
+def masked(text, *patterns):
+    return mask_event({"reason": text}, patterns)["reason"]
+
+
+@pytest.mark.parametrize(
+    ("around", "secret"),
+    [
+        ("令牌{}。", GITHUB),
+        ("a\n{}\nb", "AKIA" + "IOSFODNN7EXAMPLE"),
+        ("export AWS_SECRET_ACCESS_KEY={}; ls", "wJalrXUtnFEMI/K7MDENG/" + "bPxRfiCYEXAMPLEKEY"),
+        ("use {}", "sk-" + "0123456789abcdef" * 2),
+        ("use {}", "sk-ant-api03-" + "Ab1_-" * 18),
+        ("use {}", "github_pat_" + "11AB_" * 16),
+        ("use {}", "glpat-" + "x9" * 10),
+        ("use {}", "xoxb-" + "1234567890-1234567890-AbCdEf123456"),
+        ("use {}", "sk_live_" + "a1" * 20),
+        ("use {}", "npm_" + "a1" * 18),
+        ("use {}", "AIza" + "Sy1-_" * 7),
+        ("use {} now", "eyJhbGciOiJIUzI1NiJ9" + ".eyJzdWIiOiIxIn0.c2ln-X_1"),
+        ("psql postgres://app:{}@db.invalid/x", "hunter2"),
+        ("redis://:{}@db.invalid", "p!ss,w0rd"),
+        ("curl -H 'Authorization: Bearer {}' x", "abc.DEF-123"),
+        ("curl -s -u admin:{} x", "hunter2"),
+        ("DB_PASSWORD={} make", "hunter2"),
+        ("login --password {} --yes", "hunter2"),
+        ('{{"apiKey": "{}"}}', "abcd$efgh"),
+        ("password: {}\n", "hunter2"),
+        (PEM.format("RSA "), f"\n{BODY}\n{BODY}==\n"),
+        (PEM.format("ENCRYPTED "), f"\r\nDEK-Info: AES-128-CBC,AB\r\n\r\n{BODY}\r\n"),
+        (PEM.format(""), rf"\n{BODY}\n"),
+    ],
+)
+def test_the_secret_goes_and_its_surroundings_stay(around, secret):
+    assert masked(around.format(secret)) == around.format("__MASKED__")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "git checkout 0d1116c02814bec7231dbe3c3b9661106418a724",
+        "export TOKEN=$GITHUB_TOKEN PWD=/srv/application",
+        'TOKEN="$(cat ~/.secret)" deploy',
+        "const token = readToken(); password: string",
+        "cat docs/task-list-of-things-to-do-today.md",
+        "git clone ssh://git@host.invalid:22/a",
+        "max_tokens=100000 \ud800",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    event = {"reason": text}
+    assert mask_event(event, []) is event
+
+
+def test_every_place_that_holds_text_is_masked_in_a_copy():
+    def holding(text):
+        return {
+            "sessionId": GITHUB,
+            "arguments": {"deep": [{text: [text, 1, None]}]},
+            "facts": {f"path:/{text}": {"real": f"/{text}"}},
+            "context": {"history": [{"text": text}]},
+            "overrides": {"session": {"review": {"policyAppend": text}}},
+            "attempts": [{"error": text}],
+            "reason": text,
+            "displayReason": text,
+        }
+
+    event = holding(GITHUB)
+    untouched = copy.deepcopy(event)
+    assert mask_event(event, []) == holding("__MASKED__") | {"masked": True}
+    assert event == untouched
+
+
+def test_a_field_can_be_a_secret_by_its_name():
+    arguments = {"password": "a b", "headers": {"Authorization": "x"}, "maxTokens": "5"}
+    assert mask_event({"arguments": arguments}, [])["arguments"] == {
+        "password": "__MASKED__",
+        "headers": {"Authorization": "__MASKED__"},
+        "maxTokens": "5",
+    }
+
+
+def test_extra_patterns_add_to_the_known_ones():
+    assert masked(f"id7 {GITHUB} x", r"(?<=id)\d", "q*") == "id__MASKED__ __MASKED__ x"
+    event = {"reason": "nothing"}
+    assert mask_event(event, ["q*"]) is event
+
+
+def test_an_extra_pattern_cannot_break_up_a_known_secret_and_leave_the_rest():
+    assert masked(f"use {GITHUB}", "ghp") == "use __MASKED__"
+
+
+def test_past_a_hundred_secrets_the_rest_of_the_text_goes():
+    assert masked(f"{GITHUB} " * 50_000) == "__MASKED__ " * 100 + "__MASKED__"
