@@ -47,6 +47,14 @@ class InstructionFile:
         return self.state in ("loaded", "cut")
 
     @property
+    def link(self) -> Path | None:
+        """Where the slot points, if it is a link."""
+        try:
+            return self.slot.path.readlink()
+        except OSError:
+            return None
+
+    @property
     def loaded_bytes(self) -> int:
         return len(self.loaded_text.encode())
 

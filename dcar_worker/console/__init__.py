@@ -1,0 +1,1 @@
+"""The web console: an overview, the decisions, and instruction files."""

@@ -1,0 +1,59 @@
+"""Numbers, times and calls, as the pages show them."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from dcar_client.ask_text import visible
+from dcar_worker.audit.event_format import Event
+
+_SUMMARY_CHARS = 200
+_MAIN_ARGUMENTS = ("command", "file_path", "url", "pattern", "description")
+
+
+def count(number: float) -> str:
+    return f"{number:,.0f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def duration(ms: float) -> str:
+    return f"{ms:.0f} ms" if ms < 1000 else f"{ms / 1000:.1f} s".replace(".0 ", " ")
+
+
+def size(length: float) -> str:
+    return f"{length:,.0f} B"
+
+
+def local_time(moment: str | float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """An ISO time, or milliseconds since the epoch, in this machine's zone."""
+    if isinstance(moment, str):
+        return datetime.fromisoformat(moment).astimezone().strftime(pattern)
+    return datetime.fromtimestamp(moment / 1000).strftime(pattern)
+
+
+def zone() -> str:
+    offset = datetime.now().astimezone().strftime("%z")
+    return "UTC" if offset == "+0000" else f"UTC{offset[:3]}:{offset[3:]}"
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def action(event: Event) -> str:
+    """The start of the argument that says most about a call, on one line. Empty if unrecorded."""
+    main = event.get("arguments", "")
+    if isinstance(main, dict):
+        main = next((main[name] for name in _MAIN_ARGUMENTS if name in main), main)
+    text = main if isinstance(main, str) else json.dumps(main, ensure_ascii=False)
+    return visible(text[:_SUMMARY_CHARS]) + ("…" if len(text) > _SUMMARY_CHARS else "")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (count, percent, duration, size, local_time, as_text, action)
+}

@@ -1,0 +1,71 @@
+"""Lets in only the browser that was given the token, and only from the console's own pages."""
+
+import re
+import secrets
+
+from starlette.middleware.base import RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from dcar_worker.console.pages import LANGUAGE_COOKIE, TEXTS, error_page, link_here
+from dcar_worker.console.site import site_of
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_HOST_HEADER = re.compile(r"(?:\[(?P<v6>[0-9a-f:]+)\]|(?P<name>[a-z0-9_.-]+))(?::(?P<port>\d+))?")
+_YEAR_S = 365 * 86_400
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # under no-referrer, a form's Origin would be "null"
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    response = _intercept(request) or await call_next(request)
+    response.headers.update(_HEADERS)
+    return response
+
+
+def _intercept(request: Request) -> Response | None:
+    """The answer to a request that may not go on to its page."""
+    site, path = site_of(request), request.scope["path"]
+    address = request.headers.get("host", "").lower()
+    host = _HOST_HEADER.fullmatch(address)
+    # The name stops DNS rebinding. Any port will do: a container or a tunnel may publish another.
+    if not host or (host["v6"] or host["name"]) not in (*LOOPBACK_NAMES, *site.allowed_hosts):
+        return error_page(request, 403, "host")
+
+    reading = request.method in ("GET", "HEAD")
+    origin = request.headers.get("origin")
+    if origin not in (f"http://{address}", f"https://{address}") and (origin or not reading):
+        return error_page(request, 403, "origin")
+    if reading and (path == "/health" or path.startswith("/static/")):
+        return None
+
+    cookie = f"dcar-token-{host['port'] or ''}"  # cookies are shared by all of a host's ports
+    offered = request.query_params.get("token") or request.cookies.get(cookie, "")
+    if not secrets.compare_digest(offered.encode(errors="replace"), site.token.encode()):
+        return error_page(request, 401, "token")
+    request.state.signed_in = True
+    if not reading:
+        return error_page(request, 403, "read_only") if site.read_only else None
+    return _move_to_cookies(request, cookie)
+
+
+def _move_to_cookies(request: Request, token_cookie: str) -> Response | None:
+    """Takes the token and the language out of the address, so that it can be shared or kept."""
+    token, language = map(request.query_params.get, ("token", "lang"))
+    if not token and language not in TEXTS:
+        return None
+    response = RedirectResponse(link_here(request, token=None, lang=None), 303)
+    if token:
+        response.set_cookie(token_cookie, token, httponly=True, samesite="lax")
+    if language in TEXTS:
+        response.set_cookie(LANGUAGE_COOKIE, language, max_age=_YEAR_S, samesite="lax")
+    return response

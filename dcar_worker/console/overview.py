@@ -1,0 +1,80 @@
+"""The overview: what was decided lately, and the state of the fleet."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from dcar_client.errors import DcarError
+from dcar_worker.broker.server import now_ms
+from dcar_worker.broker.status import read_queue, read_status
+from dcar_worker.console import charts
+from dcar_worker.console.pages import render
+from dcar_worker.console.site import Site, site_of
+from dcar_worker.console.timeline import RANGES, Bucket, Timeline
+
+_SAMPLE_S = 2.0
+
+
+def overview(request: Request) -> Response:
+    site = site_of(request)
+    span = request.query_params.get("range", "")
+    span = span if span in RANGES else "1h"
+    timeline: Timeline = request.app.state.timelines[span]
+    with site.open_server() as server:
+        now, status = now_ms(server), read_status(server)
+        timeline.note_queue(now, status["queue"]["waiting"])
+        history = timeline.read(server, now)
+    buckets = history.buckets
+    max_queued = status["queue"]["maxQueued"] or site.config.review.max_queued
+    return render(
+        request,
+        "overview.html",
+        ranges=RANGES,
+        span=span,
+        now=now,
+        status=status,
+        history=history,
+        max_queued=max_queued,
+        decisions=charts.stacked_bars(_decisions(buckets)),
+        latency=charts.lines(_latencies(buckets)),
+        queue=charts.stacked_bars({"waiting": [bucket.waiting for bucket in buckets]}, max_queued),
+    )
+
+
+@contextmanager
+def sampling_queue(site: Site, timelines: Mapping[str, Timeline]) -> Iterator[None]:
+    """Redis keeps no history of the queue's depth, so the console makes its own."""
+    stop = threading.Event()
+
+    def sample() -> None:
+        while not stop.wait(_SAMPLE_S):
+            with suppress(DcarError), site.open_server() as server:  # the page reports an outage
+                while not stop.wait(_SAMPLE_S):
+                    now, waiting = now_ms(server), read_queue(server)["waiting"]
+                    for timeline in timelines.values():
+                        timeline.note_queue(now, waiting)
+
+    threading.Thread(target=sample, name="console-queue", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+def _decisions(buckets: list[Bucket]) -> charts.Series:
+    stats = [bucket.stats for bucket in buckets]
+    return {
+        "rules": [each["settledByRules"] for each in stats],
+        "model": [each["allowed"] - each["settledByRules"] for each in stats],
+        "ask": [each["asked"] for each in stats],
+        "deny": [each["denied"] for each in stats],
+        "cancel": [each["cancelled"] for each in stats],
+    }
+
+
+def _latencies(buckets: list[Bucket]) -> charts.Series:
+    latencies = [bucket.stats["reviewLatencyMs"] or {} for bucket in buckets]
+    return {name: [each.get(name) for each in latencies] for name in ("p95", "p50")}

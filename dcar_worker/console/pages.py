@@ -1,0 +1,84 @@
+"""Renders a template in the reader's language."""
+
+import re
+import tomllib
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from dcar_client.ask_text import visible
+from dcar_client.instructions.wording import explain, say
+from dcar_client.settings import Language
+from dcar_client.version import VERSION
+from dcar_worker.console import formats
+from dcar_worker.console.site import site_of
+
+LANGUAGE_COOKIE = "dcar-language"
+TEXTS: dict[str, dict[str, Any]] = {
+    language: tomllib.loads((files(__package__) / f"locales/{language}.toml").read_text("utf-8"))
+    for language in ("en", "zh")
+}
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+    language = language_of(request)
+    page = _ENVIRONMENT.get_template(template).render(
+        request=request,
+        read_only=site_of(request).read_only,
+        signed_in=getattr(request.state, "signed_in", False),
+        language=language,
+        t=TEXTS[language],
+        zone=formats.zone(),
+        **values,
+    )
+    return HTMLResponse(page.encode(errors="replace"), status)
+
+
+def error_page(request: Request, status: int, kind: str, detail: str = "") -> HTMLResponse:
+    """`kind` names a table under [errors] in the locales."""
+    return render(request, "error.html", status, kind=kind, detail=detail)
+
+
+def language_of(request: Request) -> Language:
+    """The one chosen in the console, else the browser's, else that of the asks."""
+    wishes = f"{request.cookies.get(LANGUAGE_COOKIE)},{request.headers.get('accept-language')}"
+    if first := re.search(r"(?:^|,) *(en|zh)\b", wishes.lower()):
+        return "zh" if first[1] == "zh" else "en"
+    return site_of(request).config.review.language
+
+
+def link(path: str, /, **query: object) -> str:
+    """An address in the console. Empty parameters are left out."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return path + (f"?{urlencode(given, errors='replace')}" if given else "")
+
+
+def link_here(request: Request, /, **changes: object) -> str:
+    path = "/" + quote(request.scope["path"].lstrip("/"))  # "//name" would be another site
+    return link(path, **{**request.query_params, **changes})
+
+
+def _as_text(value: object) -> object:
+    """Applied to all that a template prints, so that no text can hide or reorder its neighbours."""
+    if isinstance(value, Markup):
+        return value
+    lines = str(value).replace("\r\n", "\n").split("\n")
+    return "\n".join("\t".join(map(visible, line.split("\t"))) for line in lines)
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_as_text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.globals |= {"link": link, "link_here": link_here, "version": VERSION}
+_ENVIRONMENT.globals |= {"say": say, "explain": explain}
+_ENVIRONMENT.filters |= formats.FILTERS

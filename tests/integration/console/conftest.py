@@ -1,0 +1,3 @@
+from tests.support.instruction_trees import base
+
+__all__ = ["base"]
