@@ -104,12 +104,15 @@ class Access:
             self.check_name(absolute)
             if "/." in absolute or "//" in absolute:
                 self.check_name(collapse(self.platform, absolute))
-            return [self._check(use, each) for each in readings(self.platform, absolute)][0]  # noqa: RUF015
+            for reading in reversed(readings(self.platform, absolute)):
+                fact = self._check(use, reading)
+            return fact
         except Doubt as doubt:
             raise Doubt(doubt.code, path) from None
 
     def check_name(self, absolute: str) -> None:
         """What can be told from a path's text alone."""
+        self.inquiry.spend(len(absolute))
         key = loose_key(self.platform, absolute)
         if is_system_path(self.platform, key):
             raise Doubt("SPECIAL_FILE")
@@ -120,8 +123,7 @@ class Access:
 
     def check_search_glob(self, glob: str) -> None:
         """A glob that picks files for a search overrides .gitignore. One with `!` only drops."""
-        self.inquiry.spend(len(glob) * 50 + 2000)
-        if not glob.startswith("!") and self.protection.is_reached_by(glob):
+        if not glob.startswith("!") and self.protection.is_reached_by(glob, self.inquiry.spend):
             raise Doubt("SEARCH_SCOPE", glob)
 
     def _check(self, use: Use, absolute: str) -> PathFact | None:

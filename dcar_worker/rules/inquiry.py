@@ -7,8 +7,8 @@ from dcar_client.place import Facts
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.platforms import resolved
 
-#: A call gets this much attention and no more, counted in characters of questions looked up.
-_BUDGET = 200_000
+#: A call gets this much of a shared worker's time, counted roughly in characters looked at.
+_BUDGET = 250_000
 _KINDS = ("file", "directory", "missing", "special", "broken")
 _MAX_LINKS = 64
 
@@ -61,7 +61,6 @@ class Inquiry:
             raise Doubt("INVALID_PATH")
         real = resolved(self._platform, fact.get("real"))
         links = texts(fact["links"], _MAX_LINKS) if "links" in fact else []
-        self.spend(len(real) + sum(map(len, links)))
         return PathFact(
             real,
             kind,

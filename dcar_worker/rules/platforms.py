@@ -80,9 +80,11 @@ def loose_key(platform: str, path: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Without the differences that some file system ignores: case, accents' form, hidden marks."""
+    """Without the differences that some file system ignores: case, accents, hidden marks."""
     text = text.replace("\\", "/")
     if text.isascii():
         return text.lower()
-    shown = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", shown).upper().casefold())
+    # One character at a time: normalizing a long run of accents takes quadratic time.
+    parts = "".join(unicodedata.normalize("NFD", char.upper().casefold()) for char in text)
+    letters = (c for c in parts if not unicodedata.combining(c) and unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", "".join(letters))

@@ -1,6 +1,7 @@
 """`rules.protectedPaths`: which paths are protected, and which search globs would reach one."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 from dcar_client.settings import RuleSettings
@@ -20,7 +21,8 @@ _USUAL_ENDINGS = ("local", "dev", "development", "prod", "production", "staging"
 
 class Protection:
     def __init__(self, settings: RuleSettings) -> None:
-        self._too_large = sum(map(len, settings.protected_paths)) > MAX_PATTERN_CHARS
+        self._size = sum(map(len, settings.protected_paths))
+        self._too_large = self._size > MAX_PATTERN_CHARS
         patterns = [] if self._too_large else list(map(_names, settings.protected_paths))
         self._patterns = patterns
         self._all = Wildcards(patterns)
@@ -42,14 +44,16 @@ class Protection:
             return self._all_but_environment.match(names) or self._all.match(names[:-1])
         return self._all.match(names)
 
-    def is_reached_by(self, glob: str) -> bool:
+    def is_reached_by(self, glob: str, spend: Callable[[int], None]) -> bool:
         """Whether a search glob picks a protected file by its usual name, as `*.json` does."""
         if "\\" in glob:
             return True
         plain = fold(_CHARACTER_CLASS.sub("?", glob[: _MAX_GLOB_CHARS + 1]))
         if "[" in plain or len(glob) > _MAX_GLOB_CHARS:
             return True
-        return any(map(self._reaches, alternatives(plain)))
+        choices = alternatives(plain)
+        spend(len(choices) * (self._size * 4 + (len(self._endings) + 3) * len(plain)))
+        return any(map(self._reaches, choices))
 
     def _reaches(self, glob: str) -> bool:
         glob = glob.strip().strip("/")
@@ -58,8 +62,10 @@ class Protection:
         if any(picked.match([name]) for name in self._usual_names):
             return True
         # The glob may also be the narrower of the two: `server*` against `*.pem`.
-        fillers = ("", "x", *self._endings)
-        return any(self.covers(f"/{glob.replace('*', filler)}/") for filler in fillers)
+        names = [glob.replace("*", ""), glob.replace("*", "x")]
+        if glob.endswith("*"):
+            names += [names[0] + ending for ending in self._endings]
+        return any(self.covers(f"/{name}/") for name in names)
 
     @cached_property
     def _last_names(self) -> set[str]:

@@ -128,6 +128,8 @@ def read_arguments(
             paths.append(target)
         elif not fits(target.role, target.word.text):
             raise target.word.doubt("SHELL_OPTIONS")
+        elif target.word.is_glob:  # it is this text only while it matches nothing
+            paths.append(Target("unmatched", target.word))
     return paths
 
 

@@ -20,7 +20,7 @@ _END = r"(?=[ \t\n;&|]|\Z)"
 _TOKEN = re.compile(
     rf"""(?P<space>(?:[ \t]|(?<=[ \t])\\\n)++)
     |(?P<comment>(?<![^ \t\n])\#[^\n]*+)
-    |(?P<operator>&&|{_AFTER_ASCII}\|\|?+(?!&)|;|\n)
+    |(?P<operator>&&|{_AFTER_ASCII}\|\|?+(?!&)|;(?!&)|\n)
     |(?P<merge>[12]?>&[12]{_END})
     |(?P<redirect>[12&]?>>?|<)[ \t]*+(?P<target>WORD){_END}
     |(?P<word>WORD)(?:{_END}|(?<![0-9])(?=[<>]))""".replace("\n    ", "").replace("WORD", _WORD)
@@ -58,7 +58,9 @@ def _word(source: str, offset: int) -> Word:
     word = Word(source, source, offset)
     if _PLAIN.fullmatch(source) or source in ("[", "]"):
         return word
-    texts, bare, quoted = [], [], []
+    texts: list[str] = []
+    bare: list[str] = []
+    quoted: list[str] = []
     for piece in _PIECE.finditer(source):
         texts.append(piece[0] if piece["bare"] else _unquote(piece[0]))
         (bare if piece["bare"] else quoted).append(texts[-1])

@@ -26,9 +26,9 @@ _PATHSPEC_WILDCARD = re.compile(r"[*?\[\\]")
 
 
 def check_repository(access: Access, directory: str, reads: frozenset[str]) -> str | None:
-    """The top of the working tree, or None while the host has yet to answer."""
+    """The top of the working tree, if the host has named one."""
     fact = access.inquiry.answer(GIT + directory, dict)
-    if fact is None:
+    if fact is None or fact == {"noDirectory": True}:  # where nothing is, git cannot start
         return None
     git_dirs = [resolved(access.platform, path) for path in texts(fact.get("gitDirs", []), 100)]
     # Ordinary writes can lay out a repository under any other name.
@@ -54,11 +54,13 @@ def check_repository(access: Access, directory: str, reads: frozenset[str]) -> s
 
 def check_revision(access: Access, directory: str, top: str | None, text: str) -> None:
     """A word that git may take as a commit, as `commit:path`, as a pathspec or as any file."""
-    if _PATHSPEC_WILDCARD.search(text) and not _EXCLUSION.match(text):
+    if _EXCLUSION.match(text) and ".." not in text:
+        return
+    if _PATHSPEC_WILDCARD.search(text):
         access.check_search_glob(text.rpartition(":")[2].lstrip("!"))
-    if ":" not in text or is_absolute(access.platform, text) or (access.platform != "windows" and not _EXCLUSION.match(text)):
+    if ":" not in text or is_absolute(access.platform, text) or access.platform != "windows":
         access.check(Use.SEARCH, directory, text)
-    if ":" not in text or (_EXCLUSION.match(text) and ".." not in text):
+    if ":" not in text:
         return
     # Magic pathspecs, ranges of files and a second colon each hide where the path starts.
     if text.startswith((":(", ":/")) or ".." in text or text.count(":") > 1:

@@ -4,7 +4,6 @@ import re
 
 from dcar_client.facts.questions import collapse, join
 from dcar_worker.rules.access import Access, Use
-from dcar_worker.rules.inquiry import PathFact
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.shell.git import check_repository, check_revision
 from dcar_worker.rules.shell.plan import Plan
@@ -113,6 +112,8 @@ class Line:
     def _expand_globs(self, plan: Plan, directory: str) -> dict[int, list[str]]:
         """Each glob's matches, by its offset. With none, bash passes the glob on as it is."""
         found = {}
+        as_paths = {target.word.offset for target in plan.targets}
+        as_paths -= {target.word.offset for target in plan.targets if not target.spreads}
         for word in plan.arguments:
             if not word.is_glob:
                 continue
@@ -121,8 +122,7 @@ class Line:
                 matches = self._access.inquiry.glob(directory, self._path(word)) or []
             except Doubt as doubt:
                 raise word.doubt(doubt.code) from None
-            uses = [target.spreads for target in plan.targets if target.word.offset == word.offset]
-            if matches and not (uses and all(uses) and all(m[:1] not in "-+" for m in matches)):
+            if any(word.offset not in as_paths or match[:1] in "-+" for match in matches):
                 raise word.doubt("SHELL_GLOB")
             found[word.offset] = matches
         return found
@@ -130,9 +130,9 @@ class Line:
     def _path(self, word: Word) -> str:
         place = self._access.place
         # Git Bash has a root and a home of its own, which the host's facts do not describe.
-        if place.platform == "windows" and self._is_bash:
-            if word.starts_at_home or word.text.startswith(("/", "\\")):
-                raise word.doubt("WINDOWS_SPECIAL_PATH")
+        is_git_bash = self._is_bash and place.platform == "windows"
+        if is_git_bash and (word.starts_at_home or word.text.startswith(("/", "\\"))):
+            raise word.doubt("WINDOWS_SPECIAL_PATH")
         if not word.starts_at_home:
             return word.text
         if word.is_glob and _GLOB_CHARACTER.search(place.home):
@@ -173,7 +173,7 @@ class Line:
 
 def enter(access: Access, use: Use, directory: str, path: str) -> str:
     """The directory that a shell would then be in."""
-    fact: PathFact | None = access.check(use, directory, path)
+    fact = access.check(use, directory, path)
     absolute = join(access.platform, directory, path)
     # After a link, `cd ..` and the kernel's `..` part ways, and later paths could mean either.
     if fact and fact.links and ".." in absolute.split("/"):

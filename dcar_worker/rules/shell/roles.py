@@ -19,6 +19,7 @@ PATH_ROLES: dict[str, Use | None] = {
     "directory": None,
     "include": None,
     "revision": None,
+    "unmatched": None,
 }
 WRITING_ROLES = frozenset({"write", "replace", "destination"})
 

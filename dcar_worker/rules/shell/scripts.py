@@ -15,7 +15,7 @@ def _substitution(end: str) -> str:
 
 _ADDRESS = rf"(?:[0-9]++(?:~[0-9]++)?+|\$|/{_regex_until('/')}I?+)"
 _RANGE = rf"(?:{_ADDRESS}(?: *+, *+(?:{_ADDRESS}|\+[0-9]++))?+ *+!?+ *+)?+"
-_SUBSTITUTION = "|".join(_substitution(re.escape(end)) for end in "/|#,@:%")
+_SUBSTITUTION = "|".join(_substitution(re.escape(end)) for end in "/|#,@%")
 _SED_SCRIPT = re.compile(
     rf"(?:[ \n;}}]|{_RANGE}(?:\{{|(?:[pdqnN=]|{_SUBSTITUTION}) *+(?=[;\n}}]|\Z)))*+"
 )

@@ -25,8 +25,8 @@ _LFS_FILTER = re.compile(r"git-lfs (?:clean -- %f|smudge -- %f|filter-process)")
 def describe_repository(directory: str) -> dict[str, Any]:
     """The `git:` fact; empty where git finds no working tree. Raises OSError or ValueError."""
     start = Path(directory)
-    while not start.is_dir() and start != start.parent:
-        start = start.parent
+    if not start.is_dir():
+        return {"noDirectory": True}
     try:
         return _Survey().repository(start)
     except subprocess.TimeoutExpired:

@@ -27,39 +27,66 @@ def describe_place(
     persistent_shell: bool = False,
     config_file: Location | None = None,
 ) -> Place:
-    """Roots are resolved anew each time, because a link may have moved since the last call."""
-    workspace = _absolute(workspace or ".")
-    user_home, *gate = _named_by(*map(os.environ.get, _VARIABLES))
-    if config_file:
-        gate.append(_absolute(config_file))
+    """Looks for links on every call, because one may have appeared or moved since the last."""
+    root = _absolute(workspace or ".")
+    place, steps = _as_spelled(
+        root,
+        _absolute(cwd) if cwd else root,
+        local_files,
+        persistent_shell,
+        _absolute(config_file) if config_file else "",
+        tempfile.gettempdir(),
+        *map(os.environ.get, _VARIABLES),
+    )
+    if steps and not any(map(os.path.islink, steps)):
+        return place
     real = Resolver().real
-    temp_roots = [tempfile.gettempdir()]
-    if _PLATFORM != "windows" or Path("/tmp").is_dir():
-        temp_roots.insert(0, "/tmp")
-    return Place.model_validate(
+    temp_roots = [path for path in place.temp_roots if Path(path).is_dir()]
+    return place.model_copy(
+        update={
+            "workspace": real(root) if local_files else root,
+            "home": real(place.home),
+            "temp_roots": list(dict.fromkeys(map(real, temp_roots))),
+            "gate_paths": _outermost([*place.gate_paths, *map(real, place.gate_paths)]),
+        }
+    )
+
+
+@lru_cache(maxsize=256)
+def _as_spelled(
+    workspace: str,
+    cwd: str,
+    local_files: bool,
+    persistent_shell: bool,
+    config_file: str,
+    temp_root: str,
+    *_variables: str | None,
+) -> tuple[Place, set[str]]:
+    """The place by its names alone, and each step to them. With no steps, it must be resolved."""
+    gate = (home.dcar_home(), home.dsh_home(), home.config_file(), config_file)
+    place = Place.model_validate(
         {
             "platform": _PLATFORM,
-            "workspace": real(workspace) if local_files else workspace,
-            "cwd": _absolute(cwd) if cwd else workspace,
-            "home": real(user_home),
-            "tempRoots": list({real(root): None for root in dict.fromkeys(temp_roots)}),
-            "gatePaths": _outermost([*gate, *map(real, gate)]),
+            "workspace": workspace,
+            "cwd": cwd,
+            "home": str(Path.home()),
+            "tempRoots": list(dict.fromkeys(("/tmp", temp_root))),
+            "gatePaths": list(dict.fromkeys(str(path) for path in gate if path)),
             "gateCode": _gate_code(),
             "localFiles": local_files,
             "persistentShell": persistent_shell,
         }
     )
+    roots = [workspace, place.home, *place.temp_roots, *place.gate_paths]
+    if _PLATFORM == "windows" or any(os.path.normpath(root) != root for root in roots):
+        return place, set()
+    steps = {str(step) for root in roots for step in (root, *Path(root).parents[:-1])}
+    return place, steps
 
 
 def _absolute(path: Location) -> str:
     text = os.fspath(path)
     return text if text.startswith("/") and _PLATFORM != "windows" else str(Path(text).absolute())
-
-
-@lru_cache(maxsize=1)
-def _named_by(*_variables: str | None) -> tuple[str, ...]:
-    """The home directory, then the gate's paths, for these values of the environment."""
-    return tuple(map(str, (Path.home(), home.dcar_home(), home.dsh_home(), home.config_file())))
 
 
 @cache
