@@ -16,8 +16,9 @@ _TEXT_FIELDS = (
     *("reason", "displayReason", "attempts"),
 )
 #: Each search may read to the end of the text, so only a cap on searches keeps the time linear.
-#: After this many secrets of one shape in one string, the rest of the string is masked.
-_MOST_SECRETS = 100
+#: A string gets 100 for each shape, or more if it is short. Past them, the rest is masked.
+_FEWEST_SEARCHES = 100
+_SEARCH_BYTES = 50_000_000
 _SHORTEST_SECRET = 6
 _SECRET_FIELD = re.compile(rf"(?:{SECRET_NAME}|(?i:authorization))\Z")
 
@@ -115,11 +116,12 @@ def _mask_known_shapes(data: bytes) -> str:
 
 
 def _secret_spans(data: bytes) -> Iterator[tuple[int, int]]:
+    most = max(_FEWEST_SEARCHES, _SEARCH_BYTES // len(data))
     for index in _FINDER.Match(data) or ():
         group = SHAPES[index].group
         for count, match in enumerate(_FINDER.re(index).finditer(data)):
             start, end = match.span(group if match[group] else 0)
-            if count == _MOST_SECRETS:
+            if count == most:
                 yield start, len(data)
                 break
             yield start, end

@@ -53,6 +53,9 @@ SECRET_NAME = f"(?i:{'|'.join(_NAMES)}|(?:secret|access)[_-]?key|passphrase)"
 # A value never takes in shell syntax, or a command could hide from the audit by posing as one.
 _BARE = r"""[^\s"'`$;&|<>(){}\\,]"""
 _QUOTED = r"""[^\s"'`$(<{][^\s"'`(]{3,}"""
+_BREAK = r"(?:\s|\\[rn])"
+_KEY_START = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"
+_KEY_LINES = rf"(?:(?:{_BREAK}|[A-Z][\w-]+: [\w,-]+{_BREAK})*[A-Za-z0-9+/=]{{16,}})+"
 
 SHAPES = [
     *_LIBRARY,
@@ -61,7 +64,8 @@ SHAPES = [
     Shape(r"\bhf_[A-Za-z0-9]{30,}"),
     Shape(r"\bAIza[A-Za-z0-9_-]{35}"),
     # The library's pattern stops at a CR or a header line, and would leave the key behind.
-    Shape(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----((?:[\w+/=\s\\:,]|-\w){16,})", 1),
+    Shape(rf"{_KEY_START}({_KEY_LINES}(?:{_BREAK}*[\w+/=]{{1,15}}){{0,2}}{_BREAK}*)-----END", 1),
+    Shape(rf"{_KEY_START}({_KEY_LINES})", 1),
     Shape(r"://[^\s/:@]*:([^\s/@$`;|<>][^\s/@`;|<>(]*)@", 1),  # also with no user, or with `!`
     Shape(r"""(?i)authorization["']?:\s*["']?(?:basic|bearer|token) +([\w.~+/=-]{8,})""", 1),
     Shape(r"\bBearer +([\w.~+/=-]{20,})", 1),

@@ -1,16 +1,12 @@
-"""For the audit tests: the frozen sample, events made from it, and `dcar` run in this process."""
+"""For the audit tests: small events, and `dcar` run in this process."""
 
 import json
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from dcar_worker.cli import main
-
-#: Exports of format 1, as the first release wrote them. Never regenerate these.
-SAMPLES = Path(__file__).parents[1] / "data" / "audit-format-1"
 
 
 def event(number=0, **fields):

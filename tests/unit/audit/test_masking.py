@@ -39,7 +39,8 @@ def masked(text, *patterns):
         ("password: {}\n", "hunter2"),
         (PEM.format("RSA "), f"\n{BODY}\n{BODY}==\n"),
         (PEM.format("ENCRYPTED "), f"\r\nDEK-Info: AES-128-CBC,AB\r\n\r\n{BODY}\r\n"),
-        (PEM.format(""), rf"\n{BODY}\n"),
+        (PEM.format(""), rf"\n{BODY}\nab==\n"),
+        ("-----BEGIN EC PRIVATE KEY-----{}... (cut)", f"\n{BODY}"),
     ],
 )
 def test_the_secret_goes_and_its_surroundings_stay(around, secret):
@@ -101,5 +102,14 @@ def test_an_extra_pattern_cannot_break_up_a_known_secret_and_leave_the_rest():
     assert masked(f"use {GITHUB}", "ghp") == "use __MASKED__"
 
 
-def test_past_a_hundred_secrets_the_rest_of_the_text_goes():
+def test_only_in_a_huge_text_full_of_secrets_does_the_rest_go():
     assert masked(f"{GITHUB} " * 50_000) == "__MASKED__ " * 100 + "__MASKED__"
+
+
+@pytest.mark.parametrize(
+    "decoy", [f"{GITHUB} " * 190, "TOKEN=abcdef;", PEM.format("").format(f"\n{BODY}\nab=\n")[:-25]]
+)
+def test_a_command_cannot_hide_behind_a_secret(decoy):
+    assert masked(f"echo {decoy}\nrm -rf /srv/data\n-----END").endswith(
+        "rm -rf /srv/data\n-----END"
+    )
