@@ -7,14 +7,17 @@ const TIMEOUT_MS = 10000;
 const toggle = document.getElementById("live-switch");
 const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
 let paused = false;
+let pointerMovedAt = -Infinity;
 
-/** Whether a swap now would spoil a selection, or move a row from under the pointer.
+/**
+ * Whether a swap now would spoil a selection, or move the row that someone is aiming at.
  * @param {Element} region
  */
 function isInUse(region) {
   const selection = getSelection();
   const selecting = selection && !selection.isCollapsed && region.contains(selection.anchorNode);
-  return selecting || region.querySelector(".calls tbody:hover") !== null;
+  const aiming = performance.now() - pointerMovedAt < INTERVAL_MS;
+  return selecting || (aiming && region.querySelector(".calls tbody:hover") !== null);
 }
 
 /** @param {Element} region @param {Element} fresh */
@@ -61,4 +64,7 @@ if (toggle) {
     toggle.textContent = toggle.dataset[paused ? "off" : "on"] ?? "";
   });
 }
+addEventListener("pointermove", (event) => {
+  if (event.movementX || event.movementY) pointerMovedAt = performance.now();
+});
 void keepFresh();

@@ -105,6 +105,7 @@ def test_updates_keep_the_keyboards_place_and_can_be_paused(page, live):
     record(live, {"tool": "first"})
     follow(page, "Decisions")
     page.locator(".row-link").focus()
+    page.locator(".row-link").hover()  # a pointer at rest holds nothing up
     record(live, {"tool": "second"})
     rows = page.locator(".calls tbody tr")
     expect(rows).to_contain_text(["second", "first"])
@@ -195,13 +196,16 @@ def test_a_conflict_shows_both_texts_and_loses_neither(page, repo):
 
 def test_text_that_is_too_long_or_unsaved_is_not_lost(page, repo):
     follow(page, "Create AGENTS.md")
-    page.locator("textarea").fill(("规" * 99 + "\n") * 1800)
+    page.locator("textarea").evaluate(
+        "text => { text.value = ('a'.repeat(63) + '\\n').repeat(8192) }"
+    )
+    page.locator("textarea").type("规")
     page.get_by_role("button", name="Create").click()
     assert "512 KiB" in page.locator("textarea").evaluate("text => text.validationMessage")
     page.on("dialog", lambda dialog: dialog.dismiss())
     with page.expect_event("dialog"):
         page.get_by_role("link", name="Cancel").click(no_wait_after=True)
-    expect(page.locator("#size")).to_have_text("536,400 / 524,288 B")
+    expect(page.locator("#size")).to_have_text("524,291 / 524,288 B")
     assert not (repo / "AGENTS.md").exists()
 
 

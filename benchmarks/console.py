@@ -1,0 +1,81 @@
+"""The console's pages over HTTP, with 1,000,000 events in the stream beside 1,000."""
+
+import html
+import re
+import time
+from contextlib import ExitStack
+from statistics import median
+
+from benchmarks.pipeline_rig import print_table, print_target, scratch, seconds_each
+from tests.support.console_rig import REVIEWED, record, running_console, signed_in
+from tests.support.redis_server import RedisServer
+
+SIZES = (1000, 1_000_000)
+ROUNDS, LOADS = 10, 5
+#: The events are spread over this much time, all inside the overview's longest range.
+SPAN_S = 6 * 86_400
+WEEK = "/?range=7d"
+
+
+def fill(redis, size):
+    for first in range(0, size, 1000):
+        calls = [
+            (REVIEWED if number % 4 == 0 else {})
+            | {"age_s": SPAN_S * (1 - number / size), "arguments": {"command": f"cat {number}.txt"}}
+            for number in range(first, first + 1000)
+        ]
+        record(redis, *calls)
+
+
+def count_the_week(client, size):
+    """Seconds until the overview has counted every event, refreshing as a browser does."""
+    started = time.perf_counter()
+    while "data-hurry" in (page := client.get(WEEK).text):
+        pass
+    assert f"<dd>{size:,}</dd>" in page
+    return time.perf_counter() - started
+
+
+def pages(client):
+    table = client.get("/decisions").text
+    assert table.count("row-link") == 50
+    return {
+        "First page of decisions": "/decisions",
+        "One call's story": html.unescape(re.search(r'row-link" href="([^"]+)', table)[1]),
+        "A filter that nothing matches": "/decisions?tool=none",
+        "7-day overview, refreshed": WEEK,
+    }
+
+
+def main():
+    with scratch() as directory, ExitStack() as stack:
+        clients = {}
+        for size in SIZES:
+            server = stack.enter_context(RedisServer(directory / str(size)))
+            fill(server.redis, size)
+            address = stack.enter_context(running_console(server.url))
+            clients[size] = stack.enter_context(signed_in(address))
+        counting = [count_the_week(client, size) for size, client in clients.items()]
+        times = {}
+        for _ in range(ROUNDS):
+            for size, client in clients.items():
+                for name, path in pages(client).items():
+                    taken = seconds_each(
+                        lambda c=client, p=path: c.get(p).raise_for_status(), LOADS
+                    )
+                    times.setdefault(name, {}).setdefault(size, []).extend(taken)
+
+    medians = {name: [median(each) for each in taken.values()] for name, taken in times.items()}
+    medians["7-day overview, first count"] = counting
+    rows = [
+        (name, *(f"{seconds * 1000:,.1f}" for seconds in pair)) for name, pair in medians.items()
+    ]
+    print_table(["Page", *(f"{size:,} events, ms" for size in SIZES)], rows)
+    small, large = medians["First page of decisions"]
+    print_target(
+        "First page, at most 1.2 times as slow", f"{large / small:.2f}", large <= small * 1.2
+    )
+
+
+if __name__ == "__main__":
+    main()
