@@ -1,6 +1,7 @@
 """Reads the JSON Lines that `submit` and `check` take."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -16,6 +17,8 @@ from dcar_client.errors import ConfigError, DcarError
 from dcar_client.payload import carriable
 from dcar_client.validation import validate
 from dcar_client.wire import MAX_DEPTH, Wire
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 
 CallsArgument = Annotated[
     str, typer.Argument(metavar="[FILE]", help="Calls, one JSON object a line. - is stdin.")
@@ -83,13 +86,11 @@ def _parse(number: int, data: bytes) -> CallLine | BrokenLine | None:
         if not text:
             return None
         # The standard parser, unlike orjson, keeps lone surrogates and huge integers.
-        record = json.loads(text, parse_int=_integer)
+        record = json.loads(_without_depths(text), parse_int=_integer)
     except UnicodeDecodeError:
         return BrokenLine(number, number, "not UTF-8 text; save the file as UTF-8")
     except json.JSONDecodeError as error:
         return BrokenLine(number, number, f"invalid JSON: {error.msg} (column {error.colno})")
-    except RecursionError:
-        return BrokenLine(number, number, f"nested deeper than {MAX_DEPTH} levels")
     if not isinstance(record, dict):
         return BrokenLine(number, number, "a line must be one JSON object")
     return _call(number, record)
@@ -118,6 +119,24 @@ def _call(number: int, record: dict[str, Any]) -> CallLine | BrokenLine:
         route=fields.route.model_dump() if fields.route else None,
         can_ask=fields.can_ask,
     )
+
+
+def _without_depths(text: str) -> str:
+    """Drops what lies far past the depth limit, so the line can still be parsed and refused."""
+    deepest = 2 * MAX_DEPTH
+    if text.count("[") + text.count("{") <= deepest:
+        return text
+    kept, depth, start = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in ("[", "{"):
+            depth += 1
+            if depth == deepest:
+                kept.append(text[start : token.end()])
+        elif token[0] in ("]", "}"):
+            if depth == deepest:
+                start = token.start()
+            depth -= 1
+    return "".join(kept) + (text[start:] if depth < deepest else "")
 
 
 def _integer(digits: str) -> int | float:

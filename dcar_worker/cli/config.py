@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 from ruamel.yaml import YAML
@@ -27,6 +28,8 @@ def show(
 ) -> None:
     """Print the config with every default filled in."""
     document = load_config(file or config).model_dump()
+    for provider in document["providers"].values():
+        provider["baseUrl"] = _without_credentials(provider["baseUrl"])
     if as_json:
         print_json(document, indent=True)
     else:
@@ -58,3 +61,10 @@ def validate(
 def schema(as_json: JsonOption = True) -> None:
     """Print the config's JSON Schema, for an editor to check and complete against."""
     print_json(WorkerConfig.model_json_schema(), indent=True)
+
+
+def _without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    login, _, address = parts.netloc.rpartition("@")
+    netloc = f"***@{address}" if login else address
+    return parts._replace(netloc=netloc, query=parts.query and "***").geturl()

@@ -80,7 +80,8 @@ def _show(found: dict[str, Any]) -> None:
         out.print(f"Calls recorded for replay: {recording}")
     if hosts := found.get("hosts"):
         out.print(_table(["HOST", "VERSION", "LAST CONTACT"], map(_host, hosts)))
-    for warning in found["warnings"]:
+    problems = {worker.get("routeProblem") for worker in found["workers"]} - {None}
+    for warning in [*found["warnings"], *sorted(problems)]:
         out.print(f"Warning: {visible(warning)}", style="yellow", soft_wrap=True)
 
 

@@ -4,9 +4,14 @@ import os
 import threading
 from typing import Any
 
+from dcar_client.errors import ConfigError
 from dcar_worker.broker.reviews import Claim
 from dcar_worker.broker.rq_threads import work_reviews
 from dcar_worker.broker.server import ServerError
+from dcar_worker.config.keys import read_environment
+from dcar_worker.config.model import WorkerConfig
+from dcar_worker.review.failure import ReviewError
+from dcar_worker.review.targets import find_targets
 from dcar_worker.workers.logs import log_bug
 from dcar_worker.workers.parts import Parts
 from dcar_worker.workers.review_run import ReviewRun
@@ -46,11 +51,27 @@ class LlmWorker(Worker):
             slot.join()
 
     def about(self) -> dict[str, Any]:
-        slots = self.parts.config.current.config.review.concurrency
-        return super().about() | {"slots": slots, "busy": sum(s.busy for s in self._slots)}
+        config = self.parts.config.current.config
+        return super().about() | {
+            "slots": config.review.concurrency,
+            "busy": sum(slot.busy for slot in self._slots),
+            "routeProblem": _route_problem(config),
+        }
 
     def reviews_promised_ms(self) -> int:
         return 0 if self.stopping.is_set() else _MISSED_AFTER_MS
+
+
+def _route_problem(config: WorkerConfig) -> str | None:
+    """Why the main route cannot be used. Only this worker can tell, since it has the key."""
+    main_only = config.review.model_copy(update={"fallbacks": []})
+    try:
+        find_targets(main_only, None, config.providers, read_environment())
+    except ReviewError as error:
+        return error.reason
+    except ConfigError as error:
+        return str(error)
+    return None
 
 
 class _Slot(threading.Thread):

@@ -32,8 +32,8 @@ def apply_overrides(base: Settings, overrides: Overrides, locked: Iterable[str] 
             raise ConfigError(f"session config: {name}: a session can only set {allowed}{hint}")
 
     fixed = {*locked, *WORKER_ONLY}
-    if fixed & {"review.provider", "review.model"}:  # they only make sense as a pair
-        fixed |= {"review.provider", "review.model"}
+    if fixed & {"review.provider", "review.model"}:  # a lock on the route leaves no way around it
+        fixed |= {"review.provider", "review.model", "review.fallbacks"}
     as_written = effective = base.model_dump(include=set(Settings.model_fields))
     ignored: dict[str, None] = {}
     for source, layer in (("host config", overrides.host), ("session config", overrides.session)):
