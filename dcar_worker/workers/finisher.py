@@ -15,7 +15,7 @@ from dcar_worker.case import Case
 from dcar_worker.review import Progress
 from dcar_worker.workers import metrics
 from dcar_worker.workers.live_config import LiveConfig
-from dcar_worker.workers.logs import log
+from dcar_worker.workers.logs import log_verdicts
 
 COUNTERS = (
     *("programAllowed", "llmAllowed", "asked", "denied", "cancelled"),
@@ -23,7 +23,7 @@ COUNTERS = (
 )
 _BY_DECISION = {"allow": "llmAllowed", "ask": "asked", "deny": "denied", "cancel": "cancelled"}
 _RULE_ALLOW_COUNTS = {"programAllowed": 1}
-_LOGGED = ("requestId", "callId", "host", "sessionId", "tool", "decision", "layer", "rule")
+_STORED = ("finished", "dequeued")
 
 
 def failure(case: Case, code: ErrorCode, reason: str) -> Verdict:
@@ -57,10 +57,12 @@ class Finisher:
 
     def finish(self, *endings: Ending) -> None:
         statuses = self._calls.finish(endings, self._config.current.central)
-        for ending, status in zip(endings, statuses, strict=True):
-            if status == "finished":
-                _announce(ending.event)
-            else:
+        results = list(zip(endings, statuses, strict=True))
+        stored = [ending.event for ending, status in results if status in _STORED]
+        metrics.count_verdicts(stored)
+        log_verdicts(stored)
+        for ending, status in results:
+            if status != "finished":
                 self._follow_up(ending, status)
 
     def refuse_reuse(self, entry: Entry, case: Case) -> None:
@@ -93,7 +95,6 @@ class Finisher:
     def _follow_up(self, ending: Ending, status: str) -> None:
         case, entry = ending.case, ending.authority.entry
         if status == "dequeued":
-            _announce(ending.event)
             self._queue.discard(case.id)
         elif status == "late":
             self.finish(self._too_late(ending))
@@ -126,13 +127,3 @@ def _counts(verdict: Verdict, progress: Progress | None) -> dict[str, int]:
         counts["translationRequests"] = progress.translation_attempts
         counts["tokenLimitRetries"] = progress.token_limit_retries
     return {name: amount for name, amount in counts.items() if amount}
-
-
-def _announce(event: dict[str, Any]) -> None:
-    metrics.count_verdict(event)
-    log.info(
-        "verdict",
-        **{name: event[name] for name in _LOGGED},
-        durationMs=event["durationMs"],
-        errorCode=event.get("errorCode"),
-    )

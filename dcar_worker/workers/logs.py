@@ -1,12 +1,22 @@
 """Workers log one JSON object a line to stderr. No line holds arguments, reasons or secrets."""
 
+import logging
 import sys
 import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import orjson
 import structlog
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+_VERDICT_LINE = {"event": "verdict", "level": "info"}
+_VERDICT_FIELDS = (
+    *("time", "requestId", "callId", "host", "sessionId", "tool"),
+    *("decision", "layer", "rule", "durationMs", "errorCode"),
+)
 
 
 def configure_logging(level: str) -> None:
@@ -20,6 +30,18 @@ def configure_logging(level: str) -> None:
         logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
         cache_logger_on_first_use=True,
     )
+
+
+def log_verdicts(events: Sequence[Mapping[str, Any]]) -> None:
+    """One write for a whole batch. Through structlog, logging would cost as much as judging."""
+    if log.is_enabled_for(logging.INFO):
+        lines = [
+            orjson.dumps(_VERDICT_LINE | {name: event.get(name) for name in _VERDICT_FIELDS})
+            for event in events
+        ]
+        with suppress(OSError):  # nobody reads the log any more; the verdicts are stored
+            sys.stderr.buffer.write(b"\n".join([*lines, b""]))
+            sys.stderr.buffer.flush()
 
 
 def log_bug(event: str, error: BaseException, **fields: object) -> None:

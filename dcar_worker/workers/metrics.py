@@ -1,10 +1,11 @@
 """Prometheus metrics and the health check of one worker process."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
@@ -33,24 +34,26 @@ _AUDIT_LOST = Gauge("dcar_audit_lost_events", "Events trimmed before an exporter
 _EXPORTER_BEHIND = Gauge("dcar_audit_exporter_behind", "Events not yet exported.", ["exporter"])
 
 
-@cache
-def _series(layer: str, decision: str) -> tuple[Counter, Histogram]:
-    return _DECISIONS.labels(layer, decision), _LATENCY.labels(layer)
+def count_verdicts(events: Sequence[Mapping[str, Any]]) -> None:
+    for (layer, decision), group in groupby(events, itemgetter("layer", "decision")):
+        alike = list(group)
+        _DECISIONS.labels(layer, decision).inc(len(alike))
+        latency = _LATENCY.labels(layer)
+        for event in alike:
+            latency.observe(event["durationMs"] / 1000)
+            if layer == "llm":
+                _count_review(event)
 
 
-def count_verdict(event: Mapping[str, Any]) -> None:
-    decisions, latency = _series(event["layer"], event["decision"])
-    decisions.inc()
-    latency.observe(event["durationMs"] / 1000)
+def _count_review(event: Mapping[str, Any]) -> None:
     if code := event.get("errorCode"):
         _FAILURES.labels(code).inc()
-    if attempts := event.get("attempts"):
-        _TOKENS.labels("input").inc(event.get("inputTokens", 0))
-        _TOKENS.labels("output").inc(event.get("outputTokens", 0))
-        for attempt in attempts:
-            _MODEL_REQUESTS.labels(attempt["provider"], attempt["kind"]).inc()
-            if (outcome := attempt.get("outcome", "ok")) != "ok":
-                _MODEL_ERRORS.labels(attempt["provider"], outcome).inc()
+    _TOKENS.labels("input").inc(event.get("inputTokens", 0))
+    _TOKENS.labels("output").inc(event.get("outputTokens", 0))
+    for attempt in event.get("attempts", ()):
+        _MODEL_REQUESTS.labels(attempt["provider"], attempt["kind"]).inc()
+        if attempt["outcome"] != "ok" and event["decision"] != "cancel":
+            _MODEL_ERRORS.labels(attempt["provider"], attempt["outcome"]).inc()
 
 
 def show_retention(status: Mapping[str, Any]) -> None:

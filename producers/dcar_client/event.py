@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from dcar_client.messages import Message
@@ -12,6 +13,7 @@ MAX_REASON_CHARS = 2000
 NOT_JUDGED = "NOT_JUDGED"
 
 
+@lru_cache(maxsize=1)  # a busy worker writes many events in each millisecond
 def iso_time(ms: float) -> str:
     return datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
