@@ -12,7 +12,7 @@ from dcar_worker.broker.server import Server
 QUEUE_NAME = "dcar-reviews"
 #: The one function that a job may name. It is never imported; see rq_threads.py.
 FUNCTION_NAME = "dcar.review"
-_LONGEST_S = 660
+LONGEST_JOB_S = 660
 _FAILURE_TTL_S = 60
 
 
@@ -27,8 +27,8 @@ class ReviewQueue:
             args=[call],
             job_id=_job_id(call),
             description=f"review {call}",
-            timeout=_LONGEST_S,
-            ttl=_LONGEST_S,
+            timeout=LONGEST_JOB_S,
+            ttl=LONGEST_JOB_S,
             result_ttl=0,
             failure_ttl=_FAILURE_TTL_S,
             at_front=at_front,

@@ -13,21 +13,18 @@ from rq import Queue, SimpleWorker
 from rq.exceptions import DequeueTimeout
 from rq.job import Job
 from rq.serializers import JSONSerializer
-from rq.timeouts import BaseDeathPenalty
 
-from dcar_worker.broker.review_queue import FUNCTION_NAME, QUEUE_NAME
+from dcar_worker.broker.review_queue import FUNCTION_NAME, LONGEST_JOB_S, QUEUE_NAME
 from dcar_worker.broker.server import Server
 
 _POLL_S = 1
 _HEARTBEAT_S = 60
-_thread = threading.local()
 
 
 def work_reviews(
     server: Server, name: str, review: Callable[[str], None], retired: threading.Event
 ) -> None:
     """Calls `review` with each job's call id, until `retired` is set or the server fails."""
-    _thread.review, _thread.retired = review, retired
     worker = _ThreadWorker(
         [QUEUE_NAME],
         name=name,
@@ -37,15 +34,12 @@ def work_reviews(
         worker_ttl=_HEARTBEAT_S,
         maintenance_interval=_HEARTBEAT_S,
     )
+    worker.review, worker.retired = review, retired
     worker.work(logging_level="CRITICAL")
 
 
 class _ReviewJob(Job):
-    """Whoever can write a job's hash must not be able to run code or call a URL with it."""
-
-    @property
-    def func(self) -> Callable[[str], None] | None:
-        return _thread.review if self.func_name == FUNCTION_NAME else None
+    """RQ's clean-up must not run code or call a URL for whoever can write a job's hash."""
 
     @property
     def success_callback(self) -> None:
@@ -63,18 +57,20 @@ class _ReviewJob(Job):
         pass
 
 
-class _NoDeathPenalty(BaseDeathPenalty):
-    """A review keeps its own deadline."""
-
-    def setup_death_penalty(self) -> None:
-        pass
-
-    def cancel_death_penalty(self) -> None:
-        pass
-
-
 class _ThreadWorker(SimpleWorker):
-    death_penalty_class = _NoDeathPenalty
+    review: Callable[[str], None]
+    retired: threading.Event
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        """The job is deleted as it starts, so nothing is left of it if this worker dies."""
+        with self.connection.pipeline() as pipeline:
+            pipeline.delete(job.key)
+            pipeline.lrem(queue.intermediate_queue_key, 0, job.id)
+            self.set_state("busy", pipeline)
+            self.heartbeat(LONGEST_JOB_S, pipeline)
+            pipeline.execute()
+        if job.func_name == FUNCTION_NAME:
+            self.review(*job.args)
 
     def _install_signal_handlers(self) -> None:
         """Only the main thread may."""
@@ -92,21 +88,20 @@ class _ThreadWorker(SimpleWorker):
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, Queue] | None:
         """Waits in short steps, and lets a lost connection end this worker."""
-        self.set_state("idle")
-        while not _thread.retired.is_set():
+        with self.connection.pipeline() as pipeline:
+            self.set_state("idle", pipeline)
+            self.heartbeat(pipeline=pipeline)
+            pipeline.execute()
+        while not self.retired.is_set():
             if self.should_run_maintenance_tasks:
                 self.heartbeat()
                 self.run_maintenance_tasks()
             with suppress(DequeueTimeout):
-                found = self.queue_class.dequeue_any(
+                return self.queue_class.dequeue_any(
                     self.queues,
                     _POLL_S,
                     connection=self.connection,
                     job_class=self.job_class,
                     serializer=self.serializer,
-                    death_penalty_class=self.death_penalty_class,
                 )
-                if found:
-                    found[0].redis_server_version = self.get_redis_server_version()
-                    return found
         return None

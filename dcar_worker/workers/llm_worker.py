@@ -11,7 +11,7 @@ from dcar_worker.broker.server import ServerError
 from dcar_worker.config.keys import read_environment
 from dcar_worker.config.model import WorkerConfig
 from dcar_worker.review.failure import ReviewError
-from dcar_worker.review.targets import find_targets
+from dcar_worker.review.routes import find_targets
 from dcar_worker.workers.logs import log_bug
 from dcar_worker.workers.parts import Parts
 from dcar_worker.workers.review_run import ReviewRun

@@ -1,7 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from rq import Queue
 from rq.job import Callback
 from rq.serializers import JSONSerializer
@@ -123,10 +122,10 @@ def test_a_review_whose_job_is_lost_is_queued_again(deploy):
     assert error_codes(host, calls) == [None]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_forged_job_runs_no_code(fleet, tmp_path):
+def test_a_forged_job_runs_no_code(fleet, decide, reviewer, tmp_path):
     queue = Queue("dcar-reviews", connection=fleet.redis, serializer=JSONSerializer)
     named = queue.enqueue_call("os.mkdir", args=[str(tmp_path / "made")])
     called_back = queue.enqueue_call("dcar.review", args=["a:b"], on_success=Callback("os.abort"))
-    wait_for(lambda: named.is_failed and called_back.is_finished)
+    wait_for(lambda: not fleet.redis.exists(named.key, called_back.key))
+    assert decide("deploy", {}).decision == "allow"
     assert not (tmp_path / "made").exists()
