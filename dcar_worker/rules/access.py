@@ -166,8 +166,6 @@ class Access:
     def _check_write(self, use: Use, fact: PathFact) -> None:
         if fact.detour:
             raise Doubt("INVALID_PATH")
-        if fact.hard_linked or (use is Use.REPLACE and fact.is_link):
-            raise Doubt("LINKED_FILE")
         guarded = self._marks.gate + self._marks.gate_code
         if self._settings.audit.file:
             path = join(self.platform, self.place.workspace, self._settings.audit.file)
@@ -177,6 +175,8 @@ class Access:
         key = loose_key(self.platform, fact.real)
         if key.startswith(guarded) or (fact.kind != "file" and _holds_any(key, guarded)):
             raise Doubt("GATE_PATH")
+        if fact.hard_linked or (use is Use.REPLACE and fact.is_link):
+            raise Doubt("LINKED_FILE")
 
     def _check_search(self, fact: PathFact) -> None:
         key = loose_key(self.platform, fact.real)

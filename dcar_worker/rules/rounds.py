@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dcar_client.facts.questions import GLOB, PATH, UNSUPPORTED, VARIABLE, collapse
+from dcar_client.facts.questions import GIT, GLOB, PATH, UNSUPPORTED, VARIABLE, collapse, join
 from dcar_client.messages import Action
 from dcar_client.place import Facts, Place
 from dcar_client.wire import MAX_ROUNDS
 from dcar_worker.rules.judge import Rules
 from dcar_worker.rules.outcome import Allow, Escalate, Need, escalate
+from dcar_worker.rules.platforms import exact_key
 
 
 def settle(
@@ -23,13 +24,19 @@ def settle(
 
 
 def assume_plain(place: Place, questions: Iterable[str]) -> Facts:
-    """Answers for a host that cannot be asked: no links, no matches, and nothing about git."""
+    """Answers for a host that cannot be asked: no links, no matches, an ordinary repository."""
     return {question: _plain(place, question) for question in questions}
 
 
 def _plain(place: Place, question: str) -> Any:
     if question.startswith(PATH):
         return {"real": collapse(place.platform, question.removeprefix(PATH)), "kind": "missing"}
+    if question.startswith(GIT):
+        top = collapse(place.platform, question.removeprefix(GIT))
+        if exact_key(place.platform, top).startswith(exact_key(place.platform, place.workspace)):
+            top = place.workspace
+        git_dir = join(place.platform, top, ".git")
+        return {"top": top, "gitDirs": [git_dir], "own": [], "inherited": []}
     if question.startswith(GLOB):
         return []
     return "unset" if question.startswith(VARIABLE) else UNSUPPORTED

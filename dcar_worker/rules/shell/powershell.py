@@ -11,7 +11,7 @@ _END = r"(?=[ \t\n;|]|\Z)"
 _TOKEN = re.compile(
     r"(?P<space>[ \t]++)"
     r"|(?P<operator>&&|\|\|?|;|\n)"
-    rf"|(?<=[ \t])(?P<discard>2>&1|2?> ?\$null){_END}"
+    r"|(?<=[ \t])(?P<discard>2>&1|2?> ?\$null)(?=[ \t]*+(?:[\n;|]|(?<=[ \t])&&|\Z))"
     rf"""|(?P<word>[\w./\\:=+-][\w./\\:=+~^-]*+|'[^'\n]*+'|"[^"$`\n]*+"){_END}"""
 )
 #: Wildcards and their escape, home, providers such as `Env:`, shares, and stray blanks.

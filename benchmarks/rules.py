@@ -1,0 +1,119 @@
+"""One decision in process, beside `shlex.split`; then how the time grows with hostile input.
+
+    python -m benchmarks.rules [CALLS.jsonl]
+
+Without a file, the commands are the examples of the command table. None is ever run.
+"""
+
+import random
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from statistics import median, quantiles
+from time import perf_counter, process_time
+
+from benchmarks.pipeline_rig import print_table, print_target, scratch
+from dcar_client.facts import describe_place, gather, obvious_facts
+from dcar_client.messages import Action
+from dcar_client.settings import Settings
+from dcar_worker.cli.calls import CallLine, read_lines
+from dcar_worker.rules import Rules, assume_plain, settle
+from dcar_worker.rules.shell.table import command_table
+
+#: The median that Dippy, the best peer, takes on recorded commands.
+TARGET_US = 270
+GROWTH = 8
+OPENINGS = ["ls ", "sed '", "sed 's/", "sed 's/[", "awk '", 'echo "', "printf '", "find ", "cat "]
+OPENINGS += ["git log ", "rg -g '", "Get-Content ", "Get-Content '", "rg -e '", ""]
+PIECES = [*"a1 '\"\\$[]{}*?/.,;|&%-~=:中", "ls ", "[:", "s/a/b/;", "cd a&&", "-a ", "../", "\u0301"]
+
+
+def microseconds(work, repeats=3, clock=perf_counter):
+    times = []
+    for _ in range(repeats):
+        start = clock()
+        work()
+        times.append((clock() - start) * 1e6)
+    return min(times)
+
+
+def shell_arguments():
+    if len(sys.argv) > 1:
+        lines = (line for line in read_lines(sys.argv[1]) if isinstance(line, CallLine))
+        return [line.arguments for line in lines if line.tool == "bash"]
+    entries = [entry for entry in command_table().values() if entry.style != "cmdlet"]
+    return [{"command": text} for entry in entries for text in (*entry.allows, *entry.refuses)]
+
+
+def split(arguments):
+    with suppress(ValueError):
+        shlex.split(arguments["command"])
+
+
+def decide(rules, place, arguments):
+    action = Action(tool="bash", arguments=arguments, place=place)
+    return settle(rules, action, {}, partial(gather, place))
+
+
+def decisions(workspace):
+    settings, place, calls = Settings(), describe_place(workspace), shell_arguments()
+    literal = Rules(settings)
+    extended = Rules(Settings.model_validate({"shell": {"grammar": "extended"}}))
+    write = Action(tool="write", arguments={"file_path": "src/app.py"}, place=place)
+    facts = obvious_facts(write, settings)
+    work = {
+        "shlex.split (baseline)": [partial(split, call) for call in calls],
+        "bash, literal, with facts": [partial(decide, literal, place, call) for call in calls],
+        "bash, extended, with facts": [partial(decide, extended, place, call) for call in calls],
+        "file tool: describe_place": [partial(describe_place, workspace)] * 1000,
+        "file tool: obvious_facts": [partial(obvious_facts, write, settings)] * 1000,
+        "file tool: judge": [partial(literal.judge, write, facts)] * 1000,
+    }
+    return {name: [microseconds(each) for each in steps] for name, steps in work.items()}
+
+
+def worst_growth(place):
+    """The most that a line's time is multiplied by, when the line is GROWTH times as long."""
+    shell = {"grammar": "extended", "maxCommandChars": 65_536}
+    rules, generator = Rules(Settings.model_validate({"shell": shell})), random.Random(6)
+
+    def cost(tool, command):
+        action = Action(tool=tool, arguments={"command": command}, place=place)
+        work = partial(settle, rules, action, {}, partial(assume_plain, place))
+        return microseconds(work, clock=process_time)
+
+    ratios, longest = [], 0
+    for _ in range(500):
+        tool, opening = generator.choice(["bash", "bash", "pwsh"]), generator.choice(OPENINGS)
+        unit = "".join(generator.choices(PIECES, k=generator.randint(1, 3)))
+        closing = generator.choice(["", "'", '"', "$"])
+        count = generator.choice([500, 8000]) // len(unit)
+        short, long = (cost(tool, opening + unit * n + closing) for n in (count, count * GROWTH))
+        ratios.append(long / max(short, 100))  # anything quicker is mostly noise
+        longest = max(longest, long)
+    return max(ratios), longest
+
+
+def main():
+    with scratch() as directory:
+        workspace = directory / "workspace"
+        subprocess.run(["git", "init", "-q", workspace], check=True)
+        (workspace / "src").mkdir()
+        (workspace / "src/app.py").touch()
+        times = decisions(workspace)
+        ratio, longest = worst_growth(describe_place(workspace))
+    rows = [
+        (name, f"{median(each):.0f}", f"{quantiles(each, n=100)[98]:.0f}")
+        for name, each in times.items()
+    ]
+    print_table(("step", "median µs", "p99 µs"), rows)
+    extended = median(times["bash, extended, with facts"])
+    print_target(f"Extended median under {TARGET_US} µs", f"{extended:.0f}", extended < TARGET_US)
+    growth = f"at most {ratio:.1f} times as long, and {longest / 1000:.0f} ms"
+    print_target(f"Linear time on {GROWTH} times the input", growth, ratio < GROWTH * 3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+import pytest
+
+from tests.support.rule_hosts import allowed
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "stopped", "unaffected"),
+    [
+        ("core.fsmonitor", "./watch", "git ls-files", None),
+        ("core.pager", "./show", "git log", None),
+        ("remote.origin.promisor", "true", "git show HEAD", None),
+        ("diff.external", "./show", "git diff", "git status"),
+        ("diff.a.b.textconv", "./show", "git log -p", "git status"),
+        ("diff.x.command", "./show", "git diff", "git branch"),
+        ("filter.x.clean", "./clean", "git status", "git log"),
+        ("filter.x.process", "./clean", "git diff", "git rev-parse HEAD"),
+        ("gpg.ssh.program", "./sign", "git show", "git status"),
+        ("log.showSignature", "true", "git log", "git diff"),
+        ("remote.origin.url", "https://token@example.invalid/r", "git remote -v", "git status"),
+    ],
+)
+def test_a_setting_stops_the_subcommands_it_applies_to(
+    repository, setting, value, stopped, unaffected
+):
+    assert allowed(repository.shell(stopped))
+    repository.git("config", setting, value)
+    assert repository.shell(stopped).code == "GIT_CONFIG"
+    assert unaffected is None or allowed(repository.shell(unaffected))
+
+
+def test_settings_count_wherever_they_come_from(repository, monkeypatch):
+    repository.git("config", "include.path", "../shared.conf")
+    assert allowed(repository.shell("git diff"))
+    for file in ("shared.conf", repository.home / ".gitconfig"):
+        path = repository.write(file, "[diff]\nexternal = ./show\n")
+        assert repository.shell("git diff").code == "GIT_CONFIG"
+        path.unlink()
+    monkeypatch.setenv("GIT_EXTERNAL_DIFF", "./show")
+    assert repository.shell("git diff").code == "GIT_CONFIG"
+
+
+def test_a_users_pager_and_unused_lfs_are_let_be(repository):
+    config = '[core]\npager = less\n[filter "lfs"]\nclean = git-lfs clean -- %f\n'
+    repository.write(repository.home / ".gitconfig", config)
+    assert allowed(repository.shell("git status"))
+    repository.write(".gitattributes", "*.md filter=lfs\n")
+    assert repository.shell("git status").code == "GIT_CONFIG"
+
+
+def test_a_hook_that_status_would_run_is_found_from_any_directory(repository):
+    repository.git("config", "core.hooksPath", "hooks")
+    repository.write("hooks/pre-commit")
+    assert allowed(repository.shell("git -C src status"))
+    repository.write("hooks/post-index-change")
+    assert repository.shell("git -C src status").code == "GIT_CONFIG"
+
+
+def test_a_submodules_config_counts(repository):
+    repository.write("vendor/a.txt")
+    repository.commit("a.txt", at="vendor")
+    repository.git("add", "vendor")
+    assert allowed(repository.shell("git status"))
+    repository.git("config", "filter.x.clean", "./clean", at="vendor")
+    assert repository.shell("git status").code == "GIT_CONFIG"
+
+
+@pytest.mark.parametrize("core", ["bare = true", "bare = false\nworktree = .."])
+def test_a_repository_laid_out_by_writes_is_refused_and_runs_nothing(repository, core):
+    marker = repository.root / "ran"
+    repository.write("fake/HEAD", "ref: refs/heads/main\n")
+    repository.write("fake/objects/keep")
+    repository.write("fake/refs/keep")
+    (repository.workspace / "fake/index").write_bytes(
+        (repository.workspace / ".git/index").read_bytes()
+    )
+    settings = f"repositoryformatversion = 0\n{core}\nfsmonitor = touch {marker}"
+    repository.write("fake/config", f"[core]\n{settings}\n")
+    for command in ("cd fake && git status", "git -C fake/refs log", "cd fake; git diff"):
+        assert repository.shell(command).code == "GIT_REPOSITORY"
+    assert not marker.exists()
+
+
+def test_a_linked_worktree_is_a_real_repository(repository):
+    repository.git("worktree", "add", "../other")
+    assert allowed(repository.shell("git -C ../other status"))
+
+
+def test_git_needs_a_repository_unless_it_cannot_start(host):
+    assert host.shell("git diff README.md package.json").code == "GIT_REPOSITORY"
+    assert allowed(host.shell("git -C nowhere status"))
+    assert host.shell("cd nowhere; git status").code == "GIT_REPOSITORY"
+
+
+def test_a_committed_path_is_taken_from_the_top_of_the_tree(repository):
+    config = {"rules": {"protectedPaths": [f"{repository.workspace}/docs"]}}
+    assert repository.shell("git -C src show HEAD:docs/guide.md", config).code == "PROTECTED_PATH"
+
+
+def test_git_is_not_trusted_after_a_write(repository):
+    for command in ("touch HEAD; git status", "git status > HEAD", "git log | tee HEAD"):
+        assert repository.shell(command).code == "STALE_FACTS"
+    assert allowed(repository.shell("git status && touch stamp"))

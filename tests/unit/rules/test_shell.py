@@ -1,0 +1,236 @@
+import random
+
+import pytest
+
+from tests.support.rule_hosts import allowed, judge
+
+NPM_TEST = {"trustedCommands": [{"executable": "npm", "args": ["test"]}]}
+
+
+def code(command, grammar="extended", tool="bash", workdir=None, **shell):
+    arguments = {"command": command, "workdir": workdir}
+    return judge(tool, arguments, config={"shell": shell}, grammar=grammar).code
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(
+            "ls *",
+            "ls ~",
+            "ls | wc",
+            "ls; ls",
+            "ls\n",
+            "ls # x",
+            "ls a\\ b",
+            "ls 2>&1",
+            "LC_ALL=C ls",
+        ),
+        *("grep 'a|b' x", "echo '$x'", "ls \\\n -l"),
+    ],
+)
+def test_the_literal_grammar_has_no_syntax_but_quotes(command):
+    assert code(command, "literal") == "SHELL_SYNTAX"
+    assert code(command) == "READ_COMMAND"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(
+            "ls &",
+            "ls &&",
+            "| ls",
+            "ls ;; ls",
+            "ls |& cat",
+            "(ls)",
+            "{ ls; }",
+            "ls {a,b}",
+            "l?",
+            "# x",
+        ),
+        *("ls $x", 'ls "$x"', 'ls "$[1]"', "ls $'a'", 'ls $"a"', "ls `x`", 'ls "a', "ls ~root"),
+        *("ls a=~", "ls\r", "ls\u00a0x", "ls \u202ex", "l\\\ns", 'ls "a\\\nb"', "ls a[", "ls '*'*"),
+        *(
+            "cat <<<x",
+            "cat <>x",
+            "ls >|x",
+            "ls 3>x",
+            "ls >&3",
+            "ls >&-",
+            "ls > *",
+            "> x",
+            "LC_ALL=C",
+        ),
+        *("LC_ALL=zh_CN.GBK ls", "IFS=x ls", "PAGER=sh ls", "echo 中\\; ls", "echo 中|cat"),
+    ],
+)
+def test_what_is_not_fully_understood_escalates(command):
+    assert code(command) == "SHELL_SYNTAX"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(
+            "Get-Content a,b",
+            "Get-Content @a",
+            "Get-Content a`b",
+            "Get-Content 'a'b",
+            "'Get-Location'",
+        ),
+        *("Get-Content –Path a", "Write-Output 'a’;x;‘'", "& ls", "Get-Location #x", "rg -e.x a"),
+        *("rg '' a", "rg 'a\"b'", "rg 'a b\\' c", "rg -e '--%' x", "X=1 Get-Location"),
+    ],
+)
+def test_what_is_not_fully_understood_in_powershell_escalates(command):
+    assert code(command, tool="pwsh") == "SHELL_SYNTAX"
+
+
+@pytest.mark.parametrize(
+    ("command", "passes"),
+    [
+        ("cd a && touch ../x", True),
+        ("cd a && ls && touch ../x", True),
+        ("cd a; touch ../x", False),
+        ("cd a || touch ../x", False),
+        ("cd a && ls || touch ../x", False),
+        ("ls || cd a && touch ../x", False),
+        ("ls | cd a && touch ../x", False),
+        ("ls | cd /etc; touch x", False),
+        ("cd /etc || touch x", True),
+        ("cd /etc || ls; touch x", False),
+        ("cd /etc && cd /work && touch x", True),
+        ("cd /etc; cd /work; touch x", False),
+        ("cd && grep -r x", False),
+        ("cd a;" * 20 + "ls", False),
+    ],
+)
+def test_each_part_is_judged_in_every_directory_it_may_run_in(command, passes):
+    assert allowed(judge("bash", {"command": command}, grammar="extended")) == passes
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("touch ./-i; sed -n p *", "ls * | tee x", "cp a b && cat b", "mkdir d && cp a d"),
+        *("npm test && cat log", "npm test; ls", "npm test | tee log", "npm test && cd a"),
+        *("echo x > package.json && npm test"),
+    ],
+)
+def test_facts_go_stale_within_a_line(command):
+    assert code(command, **NPM_TEST) == "STALE_FACTS"
+
+
+@pytest.mark.parametrize("command", ["mkdir d && touch d/x", "cat * > x", "ls *; touch x"])
+def test_a_plain_new_file_leaves_other_paths_as_they_were(command):
+    assert code(command) == "WORKSPACE_WRITE"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cd app && npm test 2>&1 | tail -20", "TRUSTED_COMMAND"),
+        ("'npm' \"test\" > log && echo done", "TRUSTED_COMMAND"),
+        ("npm test | rg fail", "TRUSTED_COMMAND"),
+        ("cd /srv && npm test", "OUTSIDE_WORKSPACE"),
+        ("npm test > /srv/log", "OUTSIDE_WORKSPACE"),
+        ("npm 'test '", "UNKNOWN_COMMAND"),
+        ("npm", "UNKNOWN_COMMAND"),
+        ("echo x | npm test", "SHELL_SYNTAX"),
+        ("npm test < x", "SHELL_SYNTAX"),
+        ("NODE_OPTIONS=x npm test", "SHELL_SYNTAX"),
+    ],
+)
+def test_a_trusted_command_as_part_of_a_line(command, expected):
+    assert code(command, **NPM_TEST) == expected
+
+
+def test_syntax_is_checked_before_trust():
+    trusted = [{"executable": "rm", "args": ["*"]}, {"executable": "source", "args": ["env"]}]
+    assert code("rm *", "literal", trustedCommands=trusted) == "SHELL_SYNTAX"
+    assert code("rm *", trustedCommands=trusted) == "UNKNOWN_COMMAND"
+    assert code("source env; echo x", trustedCommands=trusted) == "STALE_FACTS"
+
+
+def test_only_an_extended_read_may_start_outside_the_roots():
+    assert code("ls", "literal", workdir="/srv") == "OUTSIDE_WORKSPACE"
+    assert code("ls", workdir="/srv") == "READ_COMMAND"
+    assert code("npm test", workdir="/srv", **NPM_TEST) == "OUTSIDE_WORKSPACE"
+    config = {"rules": {"allowOutsideReads": False}}
+    outcome = judge(
+        "bash", {"command": "pwd", "workdir": "/srv"}, config=config, grammar="extended"
+    )
+    assert outcome.code == "OUTSIDE_WORKSPACE"
+
+
+def test_the_settings_lists_hold_in_both_grammars():
+    assert code("ls | cat", readCommands=["ls"]) == "UNKNOWN_COMMAND"
+    assert code("sort a", readCommands=[]) == "UNKNOWN_COMMAND"
+    assert code("sort a", "literal", readCommands=["sort"]) == "UNKNOWN_COMMAND"
+    assert (
+        code("touch a", readCommands=["touch"], workspaceMutationCommands=["mkdir"])
+        == "UNKNOWN_COMMAND"
+    )
+    for command in ("echo a > b", "sed -i p a", "cp a b", "tee a"):
+        assert code(command, workspaceMutationCommands=[]) == "UNKNOWN_COMMAND"
+
+
+@pytest.mark.parametrize(
+    ("grammar", "command"),
+    [("literal", "cat a"), ("extended", "ls; git log"), ("literal", "npm test")],
+)
+def test_always_review_commands_come_before_everything(grammar, command):
+    names = ["cat", "git", "npm"]
+    assert code(command, grammar, alwaysReviewCommands=names, **NPM_TEST) == "ALWAYS_REVIEW"
+
+
+def test_a_persistent_shell_or_an_unknown_argument_escalates():
+    assert judge("bash", {"command": "pwd"}, persistent_shell=True).code == "PERSISTENT_SHELL"
+    assert judge("bash", {"command": "ls", "env": {"PATH": "."}}).code == "INVALID_ARGUMENTS"
+    assert (
+        judge("bash", {"command": "ls", "description": "", "timeoutMs": 1}).code == "READ_COMMAND"
+    )
+
+
+@pytest.mark.parametrize(
+    "fact",
+    ["unsupported", [], {"noDirectory": 1.5}, {"top": "/work", "gitDirs": ["/work/.git"]}]
+    + [{"top": "/work", "gitDirs": [git], "own": [], "inherited": []} for git in (".git", "/x", 1)],
+)
+def test_a_malformed_git_fact_escalates(fact):
+    sound = {"top": "/work", "gitDirs": ["/work/.git"], "own": [], "inherited": []}
+    for given, passes in ((sound, True), (fact, False)):
+        outcome = judge(
+            "bash", {"command": "git log"}, grammar="extended", facts={"git:/work": given}
+        )
+        assert allowed(outcome) == passes
+
+
+def test_no_line_makes_the_rules_fail():
+    pieces = [
+        *"'\"\\$`#~=:!*?[]{},@-./&|;<>() \n\0中",
+        *" " * 12,
+        "--",
+        "-e",
+        "-n",
+        "-i",
+        "-C",
+        "a",
+    ]
+    starts = ["ls", "cd", "git", "git log", "sed", "cp", "rg", "find", "[", "Get-Content", ""]
+    generator = random.Random(5)
+    for _ in range(1500):
+        rest = generator.choices(pieces, k=generator.randint(0, 8))
+        arguments = {"command": " ".join([generator.choice(starts), "".join(rest)])}
+        for tool in ("bash", "pwsh"):
+            on = generator.choice(["linux", "darwin", "windows"])
+            outcome = judge(tool, arguments, on=on, grammar="extended")
+            assert outcome.code != "PROGRAM_CHECK_ERROR", arguments
+
+
+@pytest.mark.parametrize(("part", "count"), [("; ls", 2000), (" a", 30_000), ("a", 70_000)])
+def test_raising_the_size_limit_does_not_buy_more_of_a_workers_time(part, count):
+    command = "cat README.md" + part * count + " " * 200
+    assert code(command) == "COMMAND_SIZE"
+    assert code(command, maxCommandChars=10**6) == "RULE_LIMIT"

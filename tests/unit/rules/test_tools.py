@@ -1,0 +1,193 @@
+import pytest
+
+from dcar_client.messages import Action
+from dcar_worker.rules import Need, settle
+from tests.support.rule_hosts import PLACES, judge, rules_with
+
+READ = {"file_path": "a.txt"}
+
+
+def code(tool, arguments, rules=None, **options):
+    return judge(tool, arguments, config={"rules": rules or {}}, **options).code
+
+
+def custom(effect, *fields):
+    return {"customTools": [{"name": "t", "effect": effect, "pathFields": list(fields)}]}
+
+
+def test_rules_apply_in_their_order():
+    arguments = {"command": "x", "file_path": "a", "path": ".env", "to": "/etc/x"}
+    config = {
+        "enabled": False,
+        "shell": {"tools": ["t"], "enabled": False},
+        "rules": {"enabled": False, "maxArgumentBytes": 9, **custom("write", "to")},
+    }
+    lists = ("alwaysReview", "trusted", "harmless", "read", "write", "search")
+    config["rules"] |= {f"{name}Tools": ["t"] for name in lists}
+    rules = config["rules"]
+    for section, field, expected in [
+        (config, "enabled", "GATE_DISABLED"),
+        (rules, "enabled", "RULES_DISABLED"),
+        (rules, "alwaysReviewTools", "ALWAYS_REVIEW"),
+        (rules, "maxArgumentBytes", "ARGUMENT_SIZE"),
+        (rules, "trustedTools", "TRUSTED_TOOL"),
+        (rules, "harmlessTools", "HARMLESS_TOOL"),
+        (config["shell"], "tools", "SHELL_RULES_DISABLED"),
+        (rules, "customTools", "OUTSIDE_WORKSPACE"),
+        (rules, "readTools", "SAFE_READ"),
+        (rules, "writeTools", "WORKSPACE_WRITE"),
+        (rules, "searchTools", "PROTECTED_PATH"),
+    ]:
+        assert judge("t", arguments, config=config).code == expected
+        del section[field]
+    assert judge("t", arguments, config=config).code == "UNKNOWN_TOOL"
+
+
+def test_argument_size_is_counted_in_bytes():
+    arguments = {"file_path": "中"}
+    assert code("read", arguments, {"maxArgumentBytes": 19}) == "SAFE_READ"
+    assert code("read", arguments, {"maxArgumentBytes": 18}) == "ARGUMENT_SIZE"
+
+
+@pytest.mark.parametrize("tool", ["read", "grep", "bash", "todo_write"])
+@pytest.mark.parametrize("arguments", [None, "a.txt", [READ], 7, {"x": 10**30}, {"x": "\ud800"}])
+def test_arguments_must_be_a_json_object(tool, arguments):
+    assert code(tool, arguments) == "INVALID_ARGUMENTS"
+
+
+def test_altered_arguments_are_never_allowed():
+    action = Action(tool="todo_write", arguments={}, place=PLACES["linux"], altered=True)
+    assert rules_with().judge(action, {}).code == "INVALID_ARGUMENTS"
+
+
+def test_a_request_for_full_access_goes_to_review():
+    for wish, expected in (
+        ("danger-full-access", "SANDBOX_REQUEST"),
+        ("workspace-write", "WORKSPACE_WRITE"),
+    ):
+        assert code("write", {**READ, "sandbox_permissions": wish}) == expected
+
+
+def test_no_path_is_judged_on_a_file_system_that_is_not_the_hosts():
+    assert code("read", READ, local_files=False) == "REMOTE_FILES"
+    assert code("bash", {"command": "ls"}, local_files=False) == "REMOTE_FILES"
+    assert code("todo_write", {}, local_files=False) == "HARMLESS_TOOL"
+
+
+def test_roots_stay_with_the_workspace_when_the_directory_moves():
+    roots = {"additionalWritableRoots": ["../cache", "~/out"]}
+    assert code("write", READ, roots, cwd="/srv/x") == "OUTSIDE_WORKSPACE"
+    assert code("write", {"file_path": "../cache/a"}, roots, cwd="/srv/x") == "OUTSIDE_WORKSPACE"
+    for path in ("/cache/a", "/home/me/out/a"):
+        assert code("write", {"file_path": path}, roots, cwd="/srv/x") == "WORKSPACE_WRITE"
+
+
+@pytest.mark.parametrize("path", ["logs/audit.jsonl", "logs/audit.jsonl.1", "logs", "venv/x.pth"])
+def test_the_audit_file_and_the_gates_code_are_not_writable(path):
+    config = {"audit": {"file": "logs/audit.jsonl"}}
+    assert judge("write", {"file_path": path}, config=config).code == "GATE_PATH"
+    assert judge("read", {"file_path": path}, config=config).code == "SAFE_READ"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"a": {"b": ["x", "y"]}}, "WORKSPACE_WRITE"),
+        ({"a": {"b": ["x", 1]}}, "INVALID_ARGUMENTS"),
+        ({"a": {"b": "x"}, "a.b": "/etc/x"}, "INVALID_ARGUMENTS"),
+        ({"a": ["x"]}, "INVALID_ARGUMENTS"),
+        ({"a": {"b": ""}}, "INVALID_PATH"),
+        ({"a": {"b": "~/x"}}, "INVALID_PATH"),
+        ({"a": {"b": "file:///etc/x"}}, "INVALID_PATH"),
+    ],
+)
+def test_custom_tools(arguments, expected):
+    assert code("t", arguments, custom("write", "a.b")) == expected
+
+
+@pytest.mark.parametrize("root", ["/", "/home", "/home/me", "../home/me/"])
+def test_contents_are_not_searched_from_home_or_above(root):
+    assert code("grep", {"pattern": "x", "path": root}) == "SEARCH_SCOPE"
+    assert code("glob", {"pattern": "*.py", "path": root}) == "SAFE_READ"
+
+
+@pytest.mark.parametrize(
+    "include",
+    [
+        *(
+            ".env",
+            "*",
+            "**/*",
+            "*.json",
+            ".env*",
+            "*.local",
+            "*.{ts,json}",
+            ".[e]nv",
+            ".ENV",
+            ".env ",
+        ),
+        *("src/**", ".git/config", ".ss?/*.txt", ".env.secret", "\\.env", "{a,b}" * 6, "../*.ts"),
+    ],
+)
+def test_an_include_that_pulls_in_a_protected_file_escalates(include):
+    assert code("grep", {"pattern": "x", "include": include}) in ("SEARCH_SCOPE", "PROTECTED_PATH")
+
+
+@pytest.mark.parametrize("include", ["*.ts", "src/**/*.{ts,tsx}", "package.json", "test_*", "!*"])
+def test_other_includes_pass(include):
+    assert code("grep", {"pattern": "x", "include": include}) == "SAFE_READ"
+
+
+@pytest.mark.parametrize("include", ["*.pem", "server*", "dev.pem"])
+def test_includes_are_held_against_the_configured_patterns(include):
+    rules = {"protectedPaths": ["**/*.pem"]}
+    assert code("grep", {"pattern": "x", "include": include}, rules) != "SAFE_READ"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{src,..}/*", "{/etc,a}/*", "a\\..\\*", "C:/*", ".ssh/*", None]
+)
+def test_a_glob_stays_under_its_root(pattern):
+    assert code("glob", {"pattern": pattern}) != "SAFE_READ"
+
+
+def test_a_search_path_is_also_taken_from_the_tools_cwd():
+    rules = {"protectedPaths": ["a/b"]}
+    assert code("ls", {"cwd": "a", "path": "b"}, rules) == "PROTECTED_PATH"
+
+
+@pytest.mark.parametrize(
+    "fact",
+    ["unsupported", None, [], {}, {"kind": "file"}, {"real": "/work/a.txt"}]
+    + [{"real": real, "kind": "file"} for real in (7, "", "a.txt", "/work/../etc/x", "/work//a")]
+    + [{"real": "/work/a.txt", "kind": kind} for kind in ("socket", None, ["file"])]
+    + [{"real": "/work/a.txt", "kind": "file", "links": links} for links in ("x", [1], None)],
+)
+def test_a_malformed_fact_escalates(fact):
+    assert code("write", READ, facts={"path:/work/a.txt": fact}) == "FACTS_UNAVAILABLE"
+
+
+@pytest.mark.parametrize("field", ["workspace", "home", "cwd"])
+@pytest.mark.parametrize("path", ["", "work"])
+def test_a_malformed_place_escalates(field, path):
+    assert code("write", {"file_path": "."}, **{field: path}) in (
+        "FACTS_UNAVAILABLE",
+        "INVALID_PATH",
+    )
+
+
+def test_open_questions_are_asked_together_and_not_for_ever():
+    action = Action(tool="bash", arguments={"command": "cat a b"}, place=PLACES["linux"])
+    assert rules_with().judge(action, {}) == Need(("path:/work", "path:/work/a", "path:/work/b"))
+    assert settle(rules_with(), action, {}, lambda questions: {}).code == "FACTS_UNAVAILABLE"
+
+
+def test_a_failure_inside_the_rules_escalates():
+    action = Action(tool="read", arguments=READ, place=PLACES["linux"])
+    assert rules_with().judge(action, None).code == "PROGRAM_CHECK_ERROR"
+
+
+def test_only_the_word_quotes_the_call():
+    outcome = judge("bash", {"command": "ls hunter2/.env"})
+    assert (outcome.word, outcome.offset) == ("hunter2/.env", 3)
+    assert "hunter2" not in outcome.reason
