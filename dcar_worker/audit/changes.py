@@ -9,8 +9,8 @@ from dcar_worker.audit.event_format import Event, command_of, gist
 
 _MOST_GROUPS = 2000
 _EXAMPLES = 3
-#: The program, and its subcommand if the next word looks like one.
-_COMMAND = re.compile(r"\s*(\S{1,60})( [a-z][a-z-]{1,20}(?= |$))?")
+#: After any `cd DIR &&`: the program, and its subcommand if the next word looks like one.
+_COMMAND = re.compile(r"\s*(?:cd \S+ && +)?(\S{1,60})( [a-z][a-z-]{1,20}(?= |$))?")
 _TAKE_SUBCOMMANDS = frozenset(
     {"git", "gh", "npm", "pnpm", "yarn", "bun", "npx", "uv", "pip", "go", "cargo"}
     | {"make", "docker", "kubectl", "dotnet", "mvn", "gradle"}
@@ -65,7 +65,7 @@ def _name(event: Event) -> str:
     words = _COMMAND.match(command_of(event) or "")
     if words is None:
         return str(event.get("tool", ""))
-    return words[0].strip() if words[1] in _TAKE_SUBCOMMANDS else words[1]
+    return words[1] + (words[2] or "") if words[1] in _TAKE_SUBCOMMANDS else words[1]
 
 
 def _keep_example(examples: list[dict[str, Any]], event: Event, inexact: list[str]) -> None:

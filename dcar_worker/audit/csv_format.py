@@ -6,6 +6,8 @@ after an apostrophe, with backslash escapes. So every row is also exactly one li
 
 import csv
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import orjson
@@ -16,6 +18,8 @@ from dcar_worker.audit.event_format import FIELDS, BadEventError, Event, checked
 #: Holds, as one JSON object, the fields that have no column of their own.
 _OTHER = "other"
 HEADER = ",".join([*FIELDS, _OTHER]).encode() + b"\r\n"
+#: A spreadsheet saves with the one that its locale prefers.
+DELIMITERS = ",;\t"
 _UNSAFE = re.compile(
     r"""\s*['=+\-@＝＋－＠]       # a formula, or our own mark
       | .*;\s*[=+\-@]            # a formula, where a semicolon parts the cells
@@ -34,16 +38,19 @@ def to_row(event: Event) -> bytes:
     return ",".join(cells).encode() + b"\r\n"
 
 
-def read_header(line: str) -> list[str] | None:
-    """The column names, if this line is an export's header."""
-    names = [name.strip().strip('"') for name in line.split(",")]
-    return names if {"version", "kind", "eventId"} <= set(names) else None
+def row_parser(line: str) -> Callable[[str], Event] | None:
+    """How to read the rows below `line`, if it is an export's header."""
+    for delimiter in DELIMITERS:
+        columns = [name.strip().strip('"') for name in line.split(delimiter)]
+        if {"version", "kind", "eventId"} <= set(columns):
+            return partial(_from_row, columns, delimiter)
+    return None
 
 
-def from_row(line: str, columns: list[str]) -> Event:
+def _from_row(columns: list[str], delimiter: str, line: str) -> Event:
     try:
         line.encode()
-        [cells] = csv.reader([line], strict=True)
+        [cells] = csv.reader([line], delimiter=delimiter, strict=True)
     except UnicodeEncodeError:
         raise BadEventError("not UTF-8 text") from None
     except csv.Error as error:

@@ -64,8 +64,8 @@ def checked(event: object) -> Event:
         version = repr(event["version"])[:20]
         raise UnknownVersionError(f"unknown event version {version}; a newer dcar may read it")
     for name in [name for name, value in event.items() if type(value) is not _TYPED.get(name)]:
-        if name in _TYPED and event.pop(name) is not None:
-            raise BadEventError(f"{name} has the wrong type")
+        if name in _TYPED:
+            _mend(event, name)
     required = _REQUIRED_OF_VERDICT if event.get("kind") == "verdict" else _REQUIRED
     if not event.keys() >= required:
         raise BadEventError(f"{min(required - event.keys())} is missing")
@@ -76,6 +76,22 @@ def checked(event: object) -> Event:
     if moment is None or moment.tzinfo is None or not 1970 <= moment.year < 9999:
         raise BadEventError("time is not an ISO time with a zone")
     return event
+
+
+def _mend(event: Event, name: str) -> None:
+    """Tools such as pandas write null for an absent field, and 35.0 for 35."""
+    value = event[name]
+    if value is None:
+        del event[name]
+    elif (
+        _TYPED[name] is int
+        and isinstance(value, float)
+        and value.is_integer()
+        and abs(value) < 2**53
+    ):
+        event[name] = int(value)
+    else:
+        raise BadEventError(f"{name} has the wrong type")
 
 
 def event_time(event: Event) -> datetime:

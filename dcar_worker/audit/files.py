@@ -6,7 +6,6 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -52,9 +51,9 @@ def read_file(path: Path, on_problem: OnProblem, on_read: Callable[[int], None])
                     on_read(file.tell() if file.seekable() else 0)
                 if line is None:
                     on_problem(f"{name}: line {number}", "longer than 32 MiB")
-                elif line[:1] != "{" and (columns := csv_format.read_header(line[:5000])):
-                    parse = partial(csv_format.from_row, columns=columns)
-                elif line.strip(","):
+                elif line[:1] != "{" and (rows := csv_format.row_parser(line[:5000])):
+                    parse = rows
+                elif line.strip(csv_format.DELIMITERS):
                     try:
                         yield parse(line)
                     except BadEventError as error:
@@ -73,7 +72,7 @@ def _lines(file: Any) -> Iterator[str | None]:
     text = io.TextIOWrapper(data, encoding="utf-8-sig", errors="surrogateescape")
     while line := text.readline(MAX_LINE_CHARS):
         if len(line) < MAX_LINE_CHARS:
-            yield line.strip("\ufeff \t\n")  # files that were joined have a BOM further down
+            yield line.strip("\ufeff \n")  # files that were joined have a BOM further down
             continue
         while line and not line.endswith("\n"):
             line = text.readline(MAX_LINE_CHARS)
@@ -83,7 +82,7 @@ def _lines(file: Any) -> Iterator[str | None]:
 def _no_header(line: str) -> Event:
     if line.startswith("{"):
         return parse_event(line)
-    raise BadEventError("no export header above this row; CSV must be UTF-8, parted by commas")
+    raise BadEventError("no header above this row; keep an export's column names, and UTF-8")
 
 
 def _is_export(path: Path) -> bool:

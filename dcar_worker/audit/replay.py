@@ -15,10 +15,9 @@ from dcar_worker.audit.policy import (
     recorded_action,
 )
 
-_NO_FACTS = "FACTS_UNAVAILABLE"
 _COUNTS = (
     *("modelRequestsSaved", "modelRequestsAdded", "hiddenByOverrides"),
-    *("assumedFacts", "masked", "newlyAllowedInexact", "newlyEscalatedInexact", "undecided"),
+    *("assumedFacts", "masked", "newlyAllowedInexact", "newlyEscalatedInexact"),
 )
 
 
@@ -42,8 +41,6 @@ class Replay:
         inexact = [name for name, applies in doubts.items() if applies]
         for name in ("replayed", *inexact):
             self._counts[name] += 1
-        if now.assumed and now.rule == _NO_FACTS:
-            self._counts["undecided"] += 1
         if now.allowed != (event["layer"] == "program"):
             self._add_change(event, now, inexact)
         elif self._override_hid_a_change(event, action, now):

@@ -33,12 +33,14 @@ class Tally:
         counts = self.counts
         counts["calls"] += 1
         counts[_DECISIONS.get(event["decision"], "")] += 1
-        duration = _three_digits(event.get("durationMs", 0))
-        self.durations[duration] += 1
+        if "durationMs" in event:
+            duration = _three_digits(event["durationMs"])
+            self.durations[duration] += 1
+            if event["layer"] != "program":
+                self.review_durations[duration] += 1
         if event["layer"] == "program":
             counts["settledByRules"] += 1
             return
-        self.review_durations[duration] += 1
         counts["cacheHits"] += event.get("cacheHit", False)
         counts["modelRequests"] += model_requests(event)
         counts["inputTokens"] += event.get("inputTokens", 0)

@@ -18,6 +18,7 @@ Words = tuple[str, ...]
 #: Enough to pass over most lines that are not one plain command. The rules have the last word.
 _COMPOUND = re.compile(r"[|;&<>$`\n]")
 _LONGEST_COMMAND = 500
+_NO_QUOTES = str.maketrans("", "", "'\"\\")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Suggester:
         elif event["kind"] == "verdict" and event["layer"] != "program":
             if "arguments" not in event:
                 self.without_arguments += self._where.matches(event)
-            if "arguments" not in event or _words(event):
+            if "arguments" not in event or command_of(event):
                 self._spool.add({name: event[name] for name in event if name != "context"})
 
     def suggestions(self, min_calls: int) -> list[Suggestion]:
@@ -72,11 +73,18 @@ class Suggester:
             elif self._counts_for(event, words):
                 calls[words] += 1
                 saved[words] += requests_to_save(event)
-        return [
-            Suggestion(words, calls[words], count)
-            for words, count in saved.most_common()
-            if calls[words] >= min_calls and hash(words) not in doubted
-        ]
+        ranked = [words for words, _ in saved.most_common() if hash(words) not in doubted]
+        safe = self._freeing_nothing([words for words in ranked if calls[words] >= min_calls])
+        return [Suggestion(words, calls[words], saved[words]) for words in safe]
+
+    def _freeing_nothing(self, commands: list[Words]) -> list[Words]:
+        """Trusting `make` can also allow a line such as `make 2>&1`, which may have been denied."""
+        rules = self._rules_trusting(*commands)
+        for event in filter(self._speaks_against, self._spool):
+            if commands and self._newly_allows(rules, event):
+                line = command_of(event) or ""
+                commands = [words for words in commands if not _may_be_in(line, words)]
+        return commands
 
     def _speaks_against(self, event: Event) -> bool:
         if event.get("risk", "low") != "low" or event.get("modelDecision", "allow") != "allow":
@@ -85,22 +93,29 @@ class Suggester:
         return not self._answers.get(call_key(event), event["decision"] in ("allow", "cancel"))
 
     def _counts_for(self, event: Event, words: Words) -> bool:
-        """Whether trusting `words`, and nothing less, would have settled this call."""
         if event["decision"] == "cancel" or not self._where.matches(event):
             return False
+        return self._newly_allows(self._trusting(words), event)
+
+    def _newly_allows(self, rules: Rules, event: Event) -> bool:
         try:
             action, facts = recorded_action(event), event.get("facts", {})
         except NotReplayableError:
             return False
         if judge(self._policy.base.rules, action, facts).allowed:
             return False
-        return judge(self._trusting(words), action, facts).allowed
+        return judge(rules, action, facts).allowed
 
-    def _rules_trusting(self, words: Words) -> Rules:
+    def _rules_trusting(self, *commands: Words) -> Rules:
         settings = self._policy.base.settings
-        trusted = [TrustedCommand(executable=words[0], args=list(words[1:]))]
+        added = [TrustedCommand(executable=words[0], args=list(words[1:])) for words in commands]
+        trusted = settings.shell.trusted_commands + added
         shell = settings.shell.model_copy(update={"trusted_commands": trusted})
         return Rules(settings.model_copy(update={"shell": shell}))
+
+
+def _may_be_in(line: str, words: Words) -> bool:
+    return all(word.translate(_NO_QUOTES) in line.translate(_NO_QUOTES) for word in words)
 
 
 def _words(event: Event) -> Words:

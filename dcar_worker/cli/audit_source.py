@@ -139,7 +139,10 @@ class Source:
                 yield event
             done += size
         if self.problems and not read:
-            raise DcarError("no line of the input is an audit event that can be read")
+            raise DcarError(
+                "no event could be read, for the reasons above. An export is UTF-8, "
+                "as JSON Lines (one event a line) or CSV"
+            )
 
 
 @contextmanager

@@ -184,7 +184,7 @@ def _print_groups(summary: dict[str, Any]) -> None:
     )
     for group in summary["groups"]:
         counts = [group["asked"], group["denied"], sum(group["failures"].values())]
-        counts += [group["latencyMs"]["p50"], group["latencyMs"]["p99"]]
+        counts += [(group["latencyMs"] or {}).get(name, 0) for name in ("p50", "p99")]
         counts.append(group["inputTokens"] + group["outputTokens"])
         table.add_row(
             Text(visible(group["name"])),

@@ -32,7 +32,6 @@ def print_replay(report: dict[str, Any]) -> None:
     for name, text in (
         ("hiddenByOverrides", "unchanged only through an override (see --ignore-overrides)"),
         ("assumedFacts", "not exact: a fact was not recorded, so plain paths were assumed"),
-        ("undecided", "of those need a fact that cannot be assumed, and might be allowed"),
         ("masked", "not exact: a secret in them was masked"),
         ("notReplayable", "could not be replayed"),
     ):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from dcar_worker.cli import main
+from dcar_worker.cli import audit_progress, main
 
 
 def event(number=0, **fields):
@@ -67,6 +67,8 @@ class Done:
 
 @pytest.fixture
 def dcar(capsys, monkeypatch):
+    monkeypatch.setattr(audit_progress, "_LOG_PROGRESS_S", 3600)  # however slow the machine is
+
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["dcar", *map(str, arguments)])
         with pytest.raises(SystemExit) as ended:

@@ -1,10 +1,14 @@
 import time
+from urllib.request import urlopen
 
 import pytest
 
 from dcar_worker.broker import audit_retention
 from dcar_worker.broker.audit_retention import retention_status, trim_audit
 from dcar_worker.config.fleet import Fleet
+from tests.support import fleet as real
+from tests.support.processes import wait_for
+from tests.support.redis_server import free_port
 
 STREAM = "dcar:audit"
 DAY_MS = 86_400_000
@@ -97,3 +101,22 @@ def test_the_hard_cap_counts_only_what_was_never_exported(redis):
     assert (status["lost"], status["exporters"][0]["behind"]) == (170, 150)
     export(redis, "stuck", 100)
     assert retention_status(redis)["exporters"][0]["behind"] == 50
+
+
+def test_a_worker_trims_and_a_loss_shows_in_status_and_the_metrics(dcar, redis_server, tmp_path):
+    fill(redis_server.redis, 50)
+    redis_server.redis.xgroup_create(STREAM, "stuck", "0")
+    config = {"fleet": {"auditMaxEvents": 10}, "audit": {"includeArguments": True}}
+    port = free_port()
+
+    def metrics():
+        with urlopen(f"http://127.0.0.1:{port}/metrics") as response:
+            return response.read().decode()
+
+    with real.Fleet(tmp_path / "fleet", redis_server.url, config) as fleet:
+        fleet.wait_until_serving(fleet.spawn("rules", "--metrics-port", str(port)))
+        wait_for(lambda: "dcar_audit_lost_events 30.0" in metrics(), what="the metric")
+        status = dcar("status", "--redis", redis_server.url).out
+    assert "20 events, 30 lost" in status
+    assert "exporter stuck: 20 behind" in status
+    assert "recorded for replay: yes" in status

@@ -9,8 +9,9 @@ from dcar_worker.audit import stream
 from dcar_worker.audit.filters import Filter, make_filter
 from dcar_worker.broker import audit_stream
 from dcar_worker.broker.audit_retention import trim_audit
+from dcar_worker.cli import audit_progress
 from dcar_worker.config.fleet import Fleet
-from tests.support.audit_events import answer, compact, event, store
+from tests.support.audit_events import answer, compact, event, save, store
 from tests.support.processes import DCAR
 
 TRIMMED = "have been trimmed from the stream"
@@ -112,3 +113,15 @@ def test_large_events_come_in_small_batches(redis):
     store(redis, (event(number, reason="x" * 600_000) for number in range(25)))
     sizes = [len(batch) for batch in audit_stream.read_forward(redis, b"-", b"+")]
     assert sizes == [16, 3, 3, 3]
+
+
+@pytest.mark.parametrize("command", ["audit export", "audit stats --json", "replay --json"])
+def test_a_long_read_shows_progress_on_stderr_alone(dcar, redis, tmp_path, monkeypatch, command):
+    monkeypatch.setattr(audit_progress, "_LOG_PROGRESS_S", 0)
+    events = list(map(event, range(1200)))
+    store(redis, events)
+    live = dcar(*command.split())
+    saved = dcar(*command.split(), save(tmp_path / "a.jsonl", events))
+    assert "Read 1,200 events (100%)" in live.err
+    assert "Read 999 events (8" in saved.err
+    assert "Read" not in live.out + saved.out

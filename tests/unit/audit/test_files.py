@@ -16,7 +16,7 @@ from tests.support.audit_events import answer, compact, event, save
 
 EVENTS = [event(number, reason="原因") for number in range(3)]
 LINES = [compact(each).encode() for each in EVENTS]
-COLUMNS = csv_format.read_header(csv_format.HEADER.decode())
+HEADER = csv_format.HEADER.decode().strip()
 HOSTILE = "\x1b]0;x\x07\x9b2J\u202e[red]\nforged"
 
 
@@ -60,6 +60,18 @@ def test_a_bad_line_is_reported_by_number_and_stops_nothing(
     assert ["line 2: " in done.err, "line 5: " in done.err, problem in done.err] == [True] * 3
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_csv_is_read_as_a_spreadsheet_or_pandas_saves_it(dcar, tmp_path, delimiter):
+    rows = csv.reader([HEADER, csv_format.to_row(event(durationMs=35, masked=True)).decode()])
+    respelled = {"35": "35.0", "true": "TRUE"}
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=delimiter).writerows(
+        [*([respelled.get(cell, cell) for cell in row] for row in rows), ["", "", ""]]
+    )
+    done = read(dcar, tmp_path, saved.getvalue().encode(), "a.csv")
+    assert (done.lines, done.err) == ([event(durationMs=35, masked=True)], "")
+
+
 def test_cut_off_gzip_and_csv_give_what_they_have(dcar, tmp_path):
     whole, cut = gzip.compress(b"\n".join(LINES) + b"\n"), gzip.compress(LINES[0])[:30]
     done = read(dcar, tmp_path, whole + cut, "a.jsonl.gz")
@@ -74,9 +86,9 @@ def test_cut_off_gzip_and_csv_give_what_they_have(dcar, tmp_path):
     ("data", "name", "cause"),
     [
         (LINES[0].decode().encode("utf-16"), "a.jsonl", "not UTF-8"),
-        (csv_format.HEADER.replace(b",", b";"), "a.csv", "parted by commas"),
+        (csv_format.HEADER.upper(), "a.csv", "column names"),
     ],
-    ids=["utf-16", "semicolons"],
+    ids=["utf-16", "renamed"],
 )
 def test_a_file_without_one_readable_event_is_an_error(dcar, tmp_path, data, name, cause):
     done = read(dcar, tmp_path, data, name)
@@ -122,7 +134,7 @@ def test_an_export_is_private_and_a_pipe_stays_a_pipe(tmp_path):
 )
 def test_a_cell_that_a_spreadsheet_would_change_is_marked_as_text(text):
     [cells] = csv.reader([csv_format.to_row(event(callId=text)).decode()])
-    row = dict(zip(COLUMNS, cells, strict=True))
+    row = dict(zip(HEADER.split(","), cells, strict=True))
     assert (row["callId"][0], row["tool"]) == ("'", "read")
 
 
@@ -131,7 +143,7 @@ def test_a_row_is_one_line_and_reads_back_as_the_same_event(text, tricky, number
     original = event(reason=text, tool=tricky or "x", arguments=[text], bytes=number, future=tricky)
     original |= {"durationMs": number, "cacheHit": False}
     [line] = csv_format.to_row(original).decode().splitlines()
-    assert csv_format.from_row(line, COLUMNS) == original
+    assert csv_format.row_parser(HEADER)(line) == original
 
 
 def test_recorded_text_cannot_drive_a_terminal(dcar, tmp_path, monkeypatch):

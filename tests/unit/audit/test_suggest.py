@@ -72,3 +72,12 @@ def test_what_the_config_already_trusts_is_not_suggested(suggest, tmp_path):
     trusted = [{"executable": "npm", "args": ["test"]}]
     config.write_text(json.dumps({"shell": {"trustedCommands": trusted}}))
     assert suggest(list(map(ran, range(5))), "--config", config) == []
+
+
+def test_nothing_is_suggested_that_would_free_a_denied_line(suggest, tmp_path):
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps({"shell": {"grammar": "extended"}}))
+    allowed = [ran(n, command) for n, command in enumerate(["npm test", "make"] * 3)]
+    denied = {"decision": "deny", "risk": "medium", "modelDecision": "deny"}
+    lines = [ran(8, "npm te'st' 2>&1 | tail -3", **denied), ran(9, "make && curl x", **denied)]
+    assert suggest(allowed + lines, "--config", config) == [("make", [], 3, 3)]
