@@ -4,16 +4,20 @@ The YAML library ties such a line to the value above it, so it would be deleted 
 or parted from the row that it describes. Here it stays above the line that follows it.
 """
 
+import re
 from difflib import SequenceMatcher
 
 from ruamel.yaml import YAML
 from ruamel.yaml.tokens import ScalarToken
+
+_NOTE_ON_EMPTY_LIST = re.compile(r"^\[\][ \t]+(#.*)$", re.MULTILINE)
 
 
 class Comments:
     """Raises YAMLError."""
 
     def __init__(self, text: str) -> None:
+        text = _NOTE_ON_EMPTY_LIST.sub(r"\1\n[]", text)
         inside_values = _lines_inside_values(text)
         self._code: list[str] = []
         #: The lines above each line of code, and last those at the end of the file.
@@ -30,10 +34,11 @@ class Comments:
 
     def restore(self, edited: str) -> str:
         new = edited.removesuffix("\n").split("\n")
-        words = [[tuple(line.split()) for line in lines] for lines in (self._code, new)]
+        before, after = ([tuple(line.split()) for line in lines] for lines in (self._code, new))
+        changes = SequenceMatcher(None, before, after).get_opcodes()
         above = [[], *self._above[1:]]
         lines = list(self._above[0])  # the file's heading
-        for change, start, end, new_start, new_end in SequenceMatcher(None, *words).get_opcodes():
+        for change, start, end, new_start, new_end in changes:
             if change != "equal":
                 orphans = [line for block in above[start:end] for line in block]
                 lines += [*(line.lstrip() for line in orphans), *new[new_start:new_end]]

@@ -6,7 +6,7 @@ from dcar_client.errors import ConfigError
 from dcar_worker.dsh.patch import Patch, Row
 
 GATED = "CAutoR"
-STANDBY = "CAutoR-inactive"
+STANDBY = "DCAR 未启用"
 ORIGINAL_PACKAGE = "@lytharalab/dsh-cons-auto-review"
 GATE_MODULE = "./dcar/gate/index.js"
 GUARD_MODULE = "./dcar/guard/index.js"
@@ -56,8 +56,8 @@ def add_presets(patch: Patch, *, confined: bool, default: bool) -> None:
         STANDBY: {
             "sandbox": "read-only",
             "approval": "never",
-            "name": "CAutoR（DCAR 未启用）",
-            "description": "DCAR 未启用：只读，且不发起审批。",
+            "name": STANDBY,
+            "description": "DCAR 插件未加载时的 CAutoR：只读，且不发起审批。",
         },
     }
     for name, spec in ours.items():

@@ -7,7 +7,7 @@ import { mkdirSync } from 'node:fs';
 
 const PING_MS = 2000;
 const SILENT_PINGS_WHILE_STARTING = 30;
-const SILENT_PINGS = 8;
+const SILENT_PINGS = 5;
 const STDERR_CHARS = 2000;
 
 export class BridgeProcess {

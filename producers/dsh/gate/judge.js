@@ -61,7 +61,7 @@ async function judge(gate, exec, agent, next) {
     config: gate.overrides.of(session),
   };
   const verdict = await verdictOf(gate, exec, agent, call);
-  if (!verdict || exec.signal.aborted) return { kind: 'cancel' };
+  if (!verdict || verdict.decision === 'cancel' || exec.signal.aborted) return { kind: 'cancel' };
   if (verdict.decision === 'allow') return next();
   if (verdict.decision !== 'ask') return denial(verdict);
 

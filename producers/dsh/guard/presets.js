@@ -6,7 +6,7 @@ import { isSubagent, stateOf } from './session-state.js';
 
 export const GATED = 'CAutoR';
 /** Read-only with approval `never`: what a new CAutoR session gets while the gate is absent. */
-export const STANDBY = 'CAutoR-inactive';
+export const STANDBY = 'DCAR 未启用';
 export const FULL_ACCESS = 'danger-full-access';
 const NARROWEST_FIRST = ['read-only', 'workspace-write', FULL_ACCESS];
 
