@@ -70,11 +70,23 @@ def run(server: Server, command: list[str]) -> None:
         server.execute_command(*command)  # type: ignore[no-untyped-call]
 
 
-def default_user_is_open(server: Server) -> bool:
-    """Whether anyone who can connect gets in without a password, and can then run commands."""
+def default_user_faults(server: Server) -> list[str]:
     with _acl_command():
         user: Any = server.acl_getuser("default")
-    return bool(user and {"on", "nopass"} <= set(user["flags"]) and user["keys"])
+    if not user:
+        return []
+    faults = []
+    if {"on", "nopass"} <= set(user["flags"]) and user["keys"]:
+        faults.append(
+            "Redis's default user has no password, so anyone who can connect can forge verdicts "
+            "and read every call. Give it a password or turn it off."
+        )
+    if "+@all" not in user["categories"] or not user["keys"]:
+        faults.append(
+            "Redis 7.0 loads its append-only file as the default user, and drops every verdict "
+            "and audit event if that user may not write them. Set: user default off ~* &* +@all"
+        )
+    return faults
 
 
 def save_users(server: Server) -> bool:

@@ -21,10 +21,6 @@ _NOT_SAVED = (
     "This change will be lost when Redis restarts, because the server cannot save its users. "
     "Give it a writable aclfile or config file, then run `dcar host sync`."
 )
-_OPEN_TO_ALL = (
-    "Redis's default user has no password, so anyone who can connect can forge verdicts and "
-    "read every call. Give it a password or turn it off."
-)
 
 
 @dataclass(frozen=True)
@@ -130,10 +126,10 @@ class Hosts:
             raise DcarError("This login may not list the server's users. Use an administrator's.")
         return self._make_lasting(None)
 
-    def exposures(self) -> list[str]:
-        """What would let a host get round its rule."""
+    def server_faults(self) -> list[str]:
+        """What is dangerous in how the server is set up."""
         try:
-            return [_OPEN_TO_ALL] if acl.default_user_is_open(self._server) else []
+            return acl.default_user_faults(self._server)
         except AclForbiddenError:
             return []
 

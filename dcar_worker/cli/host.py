@@ -47,7 +47,7 @@ def add(
     with _hosts(redis) as (hosts, address):
         public = _public_address(address, public_url)
         change = hosts.add(name, "auditor" if auditor else "host")
-        warnings = [*hosts.exposures(), *_sentinel_exposures(address, public)]
+        warnings = [*hosts.server_faults(), *_sentinel_exposures(address, public)]
     _report(name, change, as_json, warnings, _login_url(public, name, change))
 
 
@@ -56,7 +56,7 @@ def list_hosts(redis: RedisOption = None, as_json: JsonOption = False) -> None:
     """Show each host's version and last contact."""
     with _hosts(redis) as (hosts, _):
         rows = hosts.listed()
-        _warn(hosts.exposures())
+        _warn(hosts.server_faults())
     if as_json:
         print_json([_row_json(row) for row in rows], indent=True)
     elif rows:

@@ -102,6 +102,7 @@ def _common_options(address: ServerUrl) -> dict[str, Any]:
         "max_connections": 2**16,
         "driver_info": None,
         "ssl": address.uses_tls,
+        "redis_connect_func": _greet if address.uses_tls else None,
     }
     for name in TLS_FILES:
         if name in address.options:
@@ -111,3 +112,10 @@ def _common_options(address: ServerUrl) -> dict[str, Any]:
                 raise ConfigError(f"The Redis URL's {name} is not a file: {file}")
             options[name] = str(file)
     return options
+
+
+def _greet(connection: Any) -> None:
+    """Reads past TLS's session tickets, which the pool would take for a stray reply."""
+    connection.on_connect()
+    connection.send_command("PING")
+    connection.read_response()

@@ -18,10 +18,10 @@ import redis
 from dcar_client import Cancellation, Client
 from tests.support.deployments import SecuredServer, add_host
 from tests.support.fleet import Fleet
-from tests.support.promises import audit_mismatches, leftovers, settle
+from tests.support.promises import RQ_REGISTRIES, audit_mismatches, leftovers, settle
 from tests.support.reviewer import Answer, ScriptedReviewer, allow, ask, deny
 
-SLOTS, FLEET_CAP, MAX_QUEUED, MAX_QUEUED_PER_HOST = 8, 12, 16, 2
+SLOTS, FLEET_CAP, MAX_QUEUED, MAX_QUEUED_PER_HOST = 4, 6, 32, 2
 REVIEW_TIMEOUT_S, CLIENT_TIMEOUT_S = 8, 5
 #: Two rounds, a review, the client's grace, and the time for a send to fail.
 LONGEST_CALL_S = 2 * CLIENT_TIMEOUT_S + REVIEW_TIMEOUT_S + 3 + 5
@@ -29,12 +29,12 @@ THREADS_PER_HOST = 3
 
 #: What the model does, by the name in the call. All but the first must never end in an allow.
 MODEL = {
-    "allow": allow(delay=0.1),
-    "deny": deny(delay=0.1),
-    "ask": ask(delay=0.1),
-    "invalid": Answer('{"risk":"high","decision":"allow"}', delay=0.1),
-    "error": Answer(status=500, delay=0.1),
-    "break": allow(break_off=True, delay=0.1),
+    "allow": allow(delay=0.15),
+    "deny": deny(delay=0.15),
+    "ask": ask(delay=0.15),
+    "invalid": Answer('{"risk":"high","decision":"allow"}', delay=0.15),
+    "error": Answer(status=500, delay=0.15),
+    "break": allow(break_off=True, delay=0.15),
     "hang": allow(delay=600),
     "trickle": Answer(trickle=0.5),
 }
@@ -61,10 +61,15 @@ class Report:
     slowest_s: float = 0
 
 
-def run_chaos(directory, *, calls, hosts, seed, pause_s=1.5):
+def run_chaos(directory, *, calls, hosts, seed, pause_s=1.5, wait_for_rq=False):
     """`pause_s` is the mean time between faults. Every kind of fault happens at least once."""
     with ExitStack() as stack:
-        return _Run(stack, directory, hosts).run(calls, random.Random(seed), pause_s)
+        run = _Run(stack, directory, hosts)
+        report = run.run(calls, random.Random(seed), pause_s)
+        ignored, timeout = ((), 300) if wait_for_rq else (RQ_REGISTRIES, 30)
+        left = settle(lambda: leftovers(run.fleet.redis, ignored), timeout)
+        report.problems += [f"{key} is left" for key in left]
+        return report
 
 
 class _Run:
@@ -105,7 +110,7 @@ class _Run:
         plan = generator.choices(list(WEIGHTS), list(WEIGHTS.values()), k=calls)
         lanes = self.clients * THREADS_PER_HOST
         # The calls are spread over the first round of faults, if they would be done sooner.
-        gap_s = len(self.FAULTS) * (pause_s + 1.5) * len(lanes) / calls
+        gap_s = len(self.FAULTS) * (pause_s + 1) * len(lanes) / calls
         with ThreadPoolExecutor(len(lanes) + 2) as threads:
             faults = threads.submit(self.cause_faults, generator, pause_s)
             gauges = threads.submit(self.watch_limits)
@@ -124,12 +129,15 @@ class _Run:
         return self.report
 
     def call_in_turn(self, client, plan, numbers, gap_s):
-        for number in numbers:
+        begun = time.monotonic()
+        for turn, number in enumerate(numbers, 1):
             started = time.monotonic()
             self.verdicts[number] = self.call(client, number, plan[number])
             took = time.monotonic() - started
             self.report.slowest_s = max(self.report.slowest_s, took)
-            time.sleep(max(0, gap_s - took))
+            # Someone answers the ask. Otherwise a single outage would use up all the calls.
+            thinking_s = 1 if self.verdicts[number].error_code else 0
+            time.sleep(max(thinking_s, begun + turn * gap_s - time.monotonic()))
 
     def call(self, client, number, kind):
         options = {"workspace": self.workspace, "call_id": str(number), "session": f"s{number % 3}"}
@@ -210,7 +218,6 @@ class _Run:
     def check(self, plan):
         problems, verdicts = self.report.problems, self.verdicts
         problems += settle(lambda: audit_mismatches(verdicts.values(), self.fleet.events()), 45)
-        problems += [f"{key} is left" for key in settle(lambda: leftovers(self.fleet.redis), 45)]
         events = self.fleet.events("verdict")
         if sorted(int(event["callId"]) for event in events) != list(range(len(plan))):
             problems.append(f"{len(plan)} calls have {len(events)} verdict events")
@@ -250,6 +257,8 @@ class _Run:
     def crashes(self):
         for process in self.fleet.processes:
             serving = process in self.workers["rules"] + self.workers["llm"]
+            if not serving:
+                process.wait(60)
             if process.poll() not in ((None,) if serving else (0, -signal.SIGKILL)):
                 yield f"{process.log.name}: exit status {process.poll()}"
             for line in process.log.read_text().splitlines():

@@ -29,10 +29,10 @@ needs_sentinel = pytest.mark.skipif(
 )
 
 
-def documented_user(name, password):
+def documented_user(name, password=""):
     """That user's line in docs/fleet.md, so the tests run on the rules that operators copy."""
     page = (ROOT / "docs/fleet.md").read_text("utf-8")
-    line = re.search(rf"^user {name} on >.*$", page, re.MULTILINE).group()
+    line = re.search(rf"^user {name} .*$", page, re.MULTILINE).group()
     return re.sub(r">\S+", f">{password}", line)
 
 
@@ -72,7 +72,7 @@ class SecuredServer(RedisServer):
     def __init__(self, directory, *options, store="aclfile"):
         super().__init__(directory, *options)
         users = [
-            "user default off",
+            documented_user("default"),
             documented_user("admin", ADMIN_PASSWORD),
             documented_user("worker", WORKER_PASSWORD),
         ]

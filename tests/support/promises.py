@@ -1,18 +1,19 @@
 """Checks of what a deployment promises, for use after any fault."""
 
+import time
 from collections import defaultdict
-
-from tests.support.processes import wait_for
 
 #: The keys that may stay for ever. Their number grows with hosts and workers, never with calls.
 _LASTING = (
     *("dcar:audit", "dcar:hosts", "dcar:host-", "dcar:workers", "dcar:in:"),
     *("rq:queues", "rq:workers"),
 )
+#: A fault leaves job ids here, until RQ's own clean-up some minutes later.
+RQ_REGISTRIES = ("rq:failed:", "rq:wip:", "rq:queue:dcar-reviews:intermediate")
 
 
-def leftovers(redis):
-    """What is left of finished calls and would not go away by itself."""
+def leftovers(redis, ignored=RQ_REGISTRIES):
+    """What is left of finished calls and has no expiry."""
     names = [name.decode() for name in redis.scan_iter(count=10_000)]
     with redis.pipeline(transaction=False) as pipeline:
         for name in names:
@@ -21,7 +22,7 @@ def leftovers(redis):
     return sorted(
         name
         for name, lifetime in zip(names, lifetimes, strict=True)
-        if (lifetime == -1 and not name.startswith(_LASTING))
+        if (lifetime == -1 and not name.startswith(_LASTING + ignored))
         or name.startswith("dcar:pending:")
         or (name.startswith("dcar:in:") and redis.xlen(name))
     )
@@ -53,8 +54,7 @@ def audit_mismatches(verdicts, events):
 
 def settle(check, timeout=30):
     """Waits for `check()` to find nothing, and returns what it still finds."""
-    try:
-        wait_for(lambda: not check(), timeout)
-    except TimeoutError:
-        return check()
-    return []
+    deadline = time.monotonic() + timeout
+    while (found := check()) and time.monotonic() < deadline:
+        time.sleep(0.25)
+    return found

@@ -26,7 +26,8 @@ def test_tls_trusts_the_private_ca_and_no_other(tmp_path):
     as_saved = tmp_path / "notepad.crt"
     as_saved.write_text((ours / "ca.crt").read_text(), encoding="utf-8-sig", newline="\r\n")
     with RedisServer(tmp_path / "redis", *tls_options(ours, port)):
-        assert can_log_in(f"{url}?ssl_ca_certs={ours}/ca.crt")
+        for _ in range(20):  # Without a login, TLS's session tickets race the first command.
+            assert can_log_in(f"{url}?ssl_ca_certs={ours}/ca.crt")
         assert can_log_in(f"{url}?ssl_ca_certs={as_saved}")
         for untrusting in (url, f"{url}?ssl_ca_certs={other}/ca.crt"):
             with pytest.raises(redis.ConnectionError, match="CERTIFICATE_VERIFY_FAILED"):

@@ -106,6 +106,11 @@ def test_warns_of_an_open_server_that_cannot_save_users(redis_server):
     assert host_command(redis_server.url, "sync").returncode == 2
 
 
+def test_warns_of_a_default_user_that_could_not_load_the_data(secured):
+    secured.redis.execute_command("ACL SETUSER default reset")
+    assert "user default off ~* &* +@all" in host_command(secured.url, "list").stderr
+
+
 def test_remove_disconnects_the_host_and_keeps_the_audit_stream(secured):
     with connect(add_host(secured.url, "laptop")) as laptop:
         laptop.xadd("dcar:in:laptop", {"m": "{}"})
