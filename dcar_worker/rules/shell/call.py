@@ -34,7 +34,8 @@ class ShellRules:
             for p in pipelines
         ]
         start = enter(access, Use.WORK_IN if self._literal else Use.READ, place.cwd, workdir)
-        line = Line(access, start, is_bash=dialect == "bash")
+        in_background = arguments.get("run_in_background") not in (None, False)
+        line = Line(access, start, is_bash=dialect == "bash", in_background=in_background)
         for pipeline, plans in zip(pipelines, planned, strict=True):
             _check_piped_objects(plans)
             line.follow(pipeline.after, plans)

@@ -23,13 +23,15 @@ Directories = dict[str, None]  # a set that keeps its order, so that questions d
 class Line:
     """Facts describe the files before the line runs, so it tracks what may have changed since."""
 
-    def __init__(self, access: Access, start: str, *, is_bash: bool) -> None:
+    def __init__(self, access: Access, start: str, *, is_bash: bool, in_background: bool) -> None:
         self._access = access
         self._is_bash = is_bash
         #: Where the shell may be if the last pipeline succeeded, and if it failed.
         self._if_ok: Directories = {start: None}
         self._if_failed: Directories = {}
         self._written = self._unsettled = self._shell_changed = False
+        #: Other calls may have written since the facts were gathered.
+        self._overtaken = in_background
 
     def follow(self, after: str, plans: list[Plan]) -> None:
         """Judges the next pipeline. `after` is the operator before it."""
@@ -52,6 +54,7 @@ class Line:
         self._if_ok = ends_in | (self._if_ok if after == "||" else {})
         self._if_failed = failed_in | (self._if_failed if after == "&&" else {})
         self._written |= writers > 0
+        self._overtaken |= any(plan.entry.waits for plan in plans if plan.entry)
         self._unsettled |= unsettlers > 0
         self._shell_changed |= any(plan.changes_the_shell for plan in plans)
 
@@ -62,13 +65,14 @@ class Line:
         command would load.
         """
         is_git = bool(plan.entry and plan.entry.git_reads)
-        if self._shell_changed or (is_git and (written or unsettled or plan.writes)):
+        changed = written or unsettled or self._overtaken
+        if self._shell_changed or (is_git and (changed or plan.writes)):
             raise plan.name.doubt("STALE_FACTS")
         if written and plan.unsettles:
             raise plan.name.doubt("STALE_FACTS")
         if unsettled and plan.targets:
             raise plan.targets[0].word.doubt("STALE_FACTS")
-        for word in plan.arguments if written or unsettled else ():
+        for word in plan.arguments if changed else ():
             if word.is_glob:
                 raise word.doubt("STALE_FACTS")
 

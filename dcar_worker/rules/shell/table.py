@@ -40,6 +40,8 @@ class Entry:
     permutes: bool = False
     #: Flags that take the next word on macOS. It must be empty.
     value_on_macos: frozenset[str] = frozenset()
+    #: It lets time pass, in which other calls may write.
+    waits: bool = False
     #: Variables that must not be set on the host.
     variables: frozenset[str] = frozenset()
     #: What a git subcommand reads, and so which settings it must not meet: see git.py.

@@ -115,7 +115,7 @@ def test_each_part_is_judged_in_every_directory_it_may_run_in(command, passes):
     [
         *("touch ./-i; sed -n p *", "ls * | tee x", "cp a b && cat b", "mkdir d && cp a d"),
         *("npm test && cat log", "npm test; ls", "npm test | tee log", "npm test && cd a"),
-        *("echo x > package.json && npm test"),
+        *("echo x > package.json && npm test", "sleep 9; git status", "sleep 9 && cat *"),
     ],
 )
 def test_facts_go_stale_within_a_line(command):
@@ -144,6 +144,14 @@ def test_a_plain_new_file_leaves_other_paths_as_they_were(command):
 )
 def test_a_trusted_command_as_part_of_a_line(command, expected):
     assert code(command, **NPM_TEST) == expected
+
+
+def test_later_calls_can_overtake_one_that_runs_in_the_background():
+    expected = {"cat a": "READ_COMMAND", "npm test": "TRUSTED_COMMAND"}
+    expected |= dict.fromkeys(("cat *", "git status"), "STALE_FACTS")
+    for command, rule in expected.items():
+        arguments = {"command": command, "run_in_background": True}
+        assert judge("bash", arguments, config={"shell": NPM_TEST}, grammar="extended").code == rule
 
 
 def test_syntax_is_checked_before_trust():
