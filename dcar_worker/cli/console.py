@@ -28,10 +28,10 @@ app = command_app()
 def console(
     directories: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[DIR]...", help="Directories whose instruction files to show."),
+        typer.Argument(metavar="DIR", help="Directories whose instruction files to show."),
     ] = None,
     port: Annotated[
-        int, typer.Option(min=0, max=65_535, help="0 takes any free port.")
+        int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes any free port.")
     ] = DEFAULT_PORT,
     read_only: Annotated[bool, typer.Option("--read-only", help="Change no file.")] = False,
     host: Annotated[

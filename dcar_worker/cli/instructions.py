@@ -52,7 +52,9 @@ _STYLES = {"loaded": "green", "missing": "dim", "duplicate": ""}
 
 @app.command("list")
 def list_files(
-    directory: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(),
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Where a session starts.")
+    ] = Path(),
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -28,7 +28,7 @@ _TEXTS: dict[str, tuple[str, str]] = {
     "loader-off": ("this profile loads nothing", "此 profile 不加载任何指令文件"),
     # Notices about a profile.
     "dropped-name": (
-        "The candidate “{detail}” is dropped: DSH takes only bare file names, without a slash.",
+        "The candidate '{detail}' is dropped: DSH takes only bare file names, without a slash.",
         "候选名“{detail}”被过滤：DSH 只接受不含斜杠的裸文件名。",
     ),
     "no-max-bytes": (
@@ -66,8 +66,8 @@ _TEXTS: dict[str, tuple[str, str]] = {
     ),
     # Refusals.
     "not-a-slot": (
-        "{path} is not an instruction file of {directory}. Give a listed path, without “..”.",
-        "{path} 不是 {directory} 的指令文件席位。只能使用列出的路径，且不能含“..”。",
+        "{path} is not an instruction file of {directory}. Give a listed path, with no ../ in it.",
+        "{path} 不是 {directory} 的指令文件席位。只能使用列出的路径，且不能含 ../。",
     ),
     "link-leads-out": (
         "{path} is a link that leads out of the project, to {target}. Edit that file directly.",
