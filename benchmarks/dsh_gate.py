@@ -31,7 +31,7 @@ STOPWATCH = """void (() => {
   });
   ctx.on('tools/result', (exec) => void laps.push(performance.now() - started.get(exec.callId)));
 })()"""
-WINDOW = 100
+WINDOW = 50
 BATCH = 10
 
 
