@@ -1,7 +1,7 @@
 """Export, stats and replay of a long audit stream, beside a bare XRANGE loop.
 
 Real workers record a few calls, and copies of their events fill the stream, each with its own
-ids and paths. A million of them take about 1.3 GB in Redis.
+ids and paths. A million of them take about 1.6 GB in Redis.
 """
 
 import argparse

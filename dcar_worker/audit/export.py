@@ -45,6 +45,10 @@ class Lines:
         """Without a BOM, Excel garbles Chinese."""
         return self.header and codecs.BOM_UTF8 + self.header
 
+    @property
+    def _copies(self) -> bool:
+        return self.format == "jsonl" and self.where == Filter()
+
     def of_event(self, event: Event) -> bytes:
         if not self.where.matches(event):
             return b""
@@ -53,11 +57,17 @@ class Lines:
         return orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
 
     def of_entries(self, entries: list[Entry]) -> list[bytes]:
-        copy = self.format == "jsonl" and self.where == Filter()
+        copy = self._copies
         return [
             body + b"\n" if copy and body.startswith(_OURS) else self._parsed(entry_id, body, copy)
             for entry_id, body in entries
         ]
+
+    def of_batch(self, entries: list[Entry]) -> bytes:
+        bodies = [body for _, body in entries if body.startswith(_OURS)]
+        if self._copies and len(bodies) == len(entries):
+            return b"\n".join([*bodies, b""])
+        return b"".join(self.of_entries(entries))
 
     def _parsed(self, entry_id: bytes, body: bytes, copy: bool) -> bytes:
         try:

@@ -5,7 +5,8 @@ from typing import Any
 from redis import AuthenticationError, RedisError, ResponseError
 from redis.exceptions import NoPermissionError
 
-from dcar_worker.broker.audit_stream import WAIT_MS, Entry, as_entries
+from dcar_client.keys import FIELD
+from dcar_worker.broker.audit_stream import WAIT_MS, Entry
 from dcar_worker.broker.keys import AUDIT
 from dcar_worker.broker.server import Server
 
@@ -31,7 +32,7 @@ def take(server: Server, name: str, count: int, *, wait: bool) -> list[Entry]:
     for position, block in (("0", None), (">", WAIT_MS if wait else None)):
         reply: Any = server.xreadgroup(name, _CONSUMER, {AUDIT: position}, count, block)
         if reply and reply[0][1]:
-            return as_entries((entry_id, fields or {}) for entry_id, fields in reply[0][1])
+            return [(entry_id, (fields or {}).get(FIELD, b"")) for entry_id, fields in reply[0][1]]
     return []
 
 

@@ -25,21 +25,21 @@ def length(server: Server) -> int:
 
 
 def last_id(server: Server) -> bytes:
-    newest = as_entries(server.xrevrange(AUDIT, count=1))
+    newest = _read(server, b"XREVRANGE", b"+", b"-", 1)
     return newest[0][0] if newest else START
 
 
 def read_forward(server: Server, first: bytes, last: bytes) -> Iterator[list[Entry]]:
     """Both bounds are in XRANGE's syntax: an id or a time in ms, with "(" to leave it out."""
     count = FIRST_BATCH
-    while batch := as_entries(server.xrange(AUDIT, first, last, count)):
+    while batch := _read(server, b"XRANGE", first, last, count):
         yield batch
         first, count = b"(" + batch[-1][0], next_batch_size(batch)
 
 
 def read_backward(server: Server, first: bytes, last: bytes) -> Iterator[list[Entry]]:
     count = FIRST_BATCH
-    while batch := as_entries(server.xrevrange(AUDIT, last, first, count)):
+    while batch := _read(server, b"XREVRANGE", last, first, count):
         yield batch
         last, count = b"(" + batch[-1][0], next_batch_size(batch)
 
@@ -49,8 +49,12 @@ def wait_for_entries(server: Server, after: bytes) -> None:
     server.xread({AUDIT: after}, count=1, block=WAIT_MS)
 
 
-def as_entries(reply: Any) -> list[Entry]:
-    return [(entry_id, fields.get(FIELD, b"")) for entry_id, fields in reply]
+def _read(server: Server, command: bytes, start: bytes, end: bytes, count: int) -> list[Entry]:
+    # Named in bytes, a command gets its reply raw. Making a dict of each entry would cost
+    # redis-py as much as the rest of an export.
+    execute: Any = server.execute_command
+    reply = execute(command, AUDIT, start, end, b"COUNT", count)
+    return [(entry_id, fields[1] if fields[0] == FIELD else b"") for entry_id, fields in reply]
 
 
 def next_batch_size(batch: list[Entry]) -> int:

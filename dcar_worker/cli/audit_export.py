@@ -69,7 +69,7 @@ def export(
             _print(chain([lines.header], _chunks(source, lines)))
             note_trimmed(source)
             if follow:
-                _print(b"".join(lines.of_entries(batch)) for batch in source.arrivals())
+                _print(map(lines.of_batch, source.arrivals()))
         else:
             write_file(output, chain([lines.file_header], _chunks(source, lines)))
             note_trimmed(source)
@@ -88,7 +88,7 @@ def forget(
 
 def _chunks(source: Source, lines: Lines) -> Iterator[bytes]:
     if source.server:
-        yield from (b"".join(lines.of_entries(batch)) for batch in source.batches())
+        yield from map(lines.of_batch, source.batches())
         return
     chunk = bytearray()
     for event in source.events():
