@@ -6,12 +6,13 @@ import time
 from contextlib import ExitStack
 from statistics import median
 
-from benchmarks.pipeline_rig import print_table, print_target, scratch, seconds_each
+from benchmarks.pipeline_rig import print_table, print_target, scratch
 from tests.support.console_rig import REVIEWED, record, running_console, signed_in
 from tests.support.redis_server import RedisServer
 
 SIZES = (1000, 1_000_000)
-ROUNDS, LOADS = 10, 5
+#: Each page is loaded for this long, from the two consoles in turn.
+SECONDS = 4
 #: The events are spread over this much time, all inside the overview's longest range.
 SPAN_S = 6 * 86_400
 WEEK = "/?range=7d"
@@ -47,6 +48,16 @@ def pages(client):
     }
 
 
+def median_seconds(loads):
+    """The median time of each (client, path)."""
+    times = [[] for _ in loads]
+    end = time.monotonic() + SECONDS
+    while time.monotonic() < end:
+        for taken, (client, path) in zip(times, loads, strict=True):
+            taken.append(client.get(path).raise_for_status().elapsed.total_seconds())
+    return [median(taken) for taken in times]
+
+
 def main():
     with scratch() as directory, ExitStack() as stack:
         clients = {}
@@ -56,16 +67,12 @@ def main():
             address = stack.enter_context(running_console(server.url))
             clients[size] = stack.enter_context(signed_in(address))
         counting = [count_the_week(client, size) for size, client in clients.items()]
-        times = {}
-        for _ in range(ROUNDS):
-            for size, client in clients.items():
-                for name, path in pages(client).items():
-                    taken = seconds_each(
-                        lambda c=client, p=path: c.get(p).raise_for_status(), LOADS
-                    )
-                    times.setdefault(name, {}).setdefault(size, []).extend(taken)
+        paths = {client: pages(client) for client in clients.values()}
+        medians = {
+            name: median_seconds([(client, each[name]) for client, each in paths.items()])
+            for name in paths[clients[SIZES[0]]]
+        }
 
-    medians = {name: [median(each) for each in taken.values()] for name, taken in times.items()}
     medians["7-day overview, first count"] = counting
     rows = [
         (name, *(f"{seconds * 1000:,.1f}" for seconds in pair)) for name, pair in medians.items()

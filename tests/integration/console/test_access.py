@@ -139,5 +139,6 @@ def test_the_command_read_only_with_a_profile_and_a_kept_token(base):
 def test_dcar_up_serves_the_console(base):
     command = ("up", "--console", "--console-port", "0")
     with started(*command, cwd=base / "repo") as address, signed_in(address) as client:
-        assert "Healthy" in client.get("/").text
+        overview = client.get("/").text
+        assert "Healthy" in overview and "DEEPSEEK_API_KEY" in overview  # which is not set
         assert str(base / "repo") in client.get("/instructions").text
