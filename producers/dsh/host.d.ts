@@ -99,7 +99,10 @@ interface Services {
     get(name: string, agent: Agent): { description: string; parameters?: Config } | undefined;
     guard(check: (exec: Execution) => string | undefined): void;
   };
-  workingDirectory: { ensure(agent: Agent, signal: AbortSignal): Promise<string> };
+  workingDirectory: {
+    get(session: Session): string;
+    ensure(agent: Agent, signal: AbortSignal): Promise<string>;
+  };
 }
 
 export interface Context extends Services {

@@ -10,7 +10,7 @@ from dcar_client.cancellation import Cancellation
 from dcar_client.client import Client
 from dcar_client.connection import connect
 from dcar_client.conversation import ContextSource
-from dcar_client.embedded import embedded_url, ensure_stack
+from dcar_client.embedded import embedded_url, ensure_stack, stack_state
 from dcar_client.errors import ConfigError, DcarError, UnavailableError
 from dcar_client.home import configured_url
 from dcar_client.layers import apply_overrides
@@ -107,7 +107,7 @@ class Host(Client):
     def _start_stack(self) -> str | None:
         """Why the embedded stack is wanted and not there, if so."""
         try:
-            if self._is_embedded:
+            if self._is_embedded and not (stack_state() or {}).get("ready"):
                 ensure_stack()
         except DcarError as error:
             return str(error)

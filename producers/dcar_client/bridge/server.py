@@ -26,7 +26,8 @@ def serve(lines: BinaryIO, output: BinaryIO) -> None:
     """Returns when the plugin closes `lines`. Raises DcarError if there can be no client."""
     with Host(json.loads(lines.readline())["config"]) as host:
         server = _Server(host, output)
-        server.write({"ready": True, "warning": host.row_problem(), "settings": host.stance()})
+        server.write({"ready": True, "warning": host.row_problem()})
+        server.share_stance()
         try:
             for line in lines:
                 server.read(line)
@@ -50,6 +51,7 @@ class _Server:
     def __init__(self, host: Host, output: BinaryIO) -> None:
         self._host = host
         self._output = output
+        self._stance: Message = {}
         self._writing = threading.Lock()
         self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT)
         self._flights: dict[int, _Flight] = {}
@@ -85,6 +87,11 @@ class _Server:
             self._output.write(line)
             self._output.flush()
 
+    def share_stance(self) -> None:
+        if (stance := self._host.stance()) != self._stance:
+            self._stance = stance
+            self.write({"settings": stance})
+
     def stop(self) -> None:
         for flight in list(self._flights.values()):
             flight.cancel()
@@ -94,11 +101,11 @@ class _Server:
         reply: Message = {"id": message["id"]}
         try:
             reply["result"] = self._handlers[message["op"]](message, flight)
-            reply["settings"] = self._host.stance()
         except Exception as error:  # its text could quote the arguments
             reply["error"] = f"it could not serve the request ({type(error).__name__})"
         del self._flights[message["id"]]
         self.write(reply)
+        self.share_stance()
 
     def _decide(self, message: Message, flight: _Flight) -> Message:
         def context(budget: ContextBudget) -> Message:

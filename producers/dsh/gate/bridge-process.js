@@ -5,6 +5,13 @@ import { mkdirSync } from 'node:fs';
 
 /** @import { Launch } from './launch.js' */
 
+/**
+ * @typedef {object} Listener
+ * @property {(message: any) => void} onMessage
+ * @property {(why: string) => void} onEnd
+ * @property {() => boolean} isBusy
+ */
+
 const PING_MS = 2000;
 const SILENT_PINGS_WHILE_STARTING = 30;
 const SILENT_PINGS = 5;
@@ -21,7 +28,7 @@ export class BridgeProcess {
 
   /**
    * @param {Launch} launch
-   * @param {{ onMessage(message: any): void, onEnd(why: string): void, isBusy(): boolean }} listener
+   * @param {Listener} listener
    */
   constructor({ python, home, env }, listener) {
     this.#listener = listener;

@@ -7,7 +7,8 @@ import { placeOf } from './place.js';
 /** @import { Gate } from './index.js' */
 
 const HINT =
-  'status | on | off | stats | history [N] | config [JSON] | check <tool> <JSON> | clear-cache | reset';
+  'status | on | off | stats | history [N] | config [JSON] | ' +
+  'check <tool> <JSON> | clear-cache | reset';
 
 /**
  * @param {Gate} gate

@@ -90,12 +90,13 @@ export class Fallback {
     // Which layer is locked is unknown here, so a `deny` in any of them holds.
     const layers = [this.#known, this.#row.review, overrides.review];
     const deny = !canAsk || layers.some((layer) => layer?.onError === 'deny');
-    const lines = [this.words(overrides).ask, `${this.explain(error, overrides)} [DCAR_UNAVAILABLE]`];
+    const cause = `${this.explain(error, overrides)} [DCAR_UNAVAILABLE]`;
+    const lines = [this.words(overrides).ask, cause, ...this.#describe(exec, overrides)];
     return {
       decision: deny ? 'deny' : 'ask',
       errorCode: 'DCAR_UNAVAILABLE',
       reason: `the DCAR bridge failed: ${causeOf(error)}`,
-      displayReason: [...lines, ...this.#describe(exec, overrides)].join('\n'),
+      displayReason: lines.join('\n'),
       requestId: randomUUID().replaceAll('-', ''),
     };
   }

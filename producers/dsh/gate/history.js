@@ -168,5 +168,5 @@ function describeQuestion({ question, options = [] }) {
 
 /** @param {{ type: string, text?: string }[]} content */
 function textOf(content = []) {
-  return content.map((block) => (block.type === 'text' ? block.text : `[${block.type}]`)).join('\n');
+  return content.map(({ type, text }) => (type === 'text' ? text : `[${type}]`)).join('\n');
 }

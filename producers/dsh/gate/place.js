@@ -1,5 +1,7 @@
 // Where an agent's call would run.
 
+import { statSync } from 'node:fs';
+
 /** @import { Agent, Context } from '../host.js' */
 
 /**
@@ -9,13 +11,26 @@
  * @param {AbortSignal} signal
  */
 export async function placeOf(ctx, agent, tool, signal) {
-  const cwd = await ctx.workingDirectory.ensure(agent, signal);
+  const current = ctx.workingDirectory.get(agent.session);
+  const localFiles = agent.ctx.get('fs')?.processPathFromHostPath(current) === current;
+  // The tool starts from the workspace if its directory is gone. `ensure` knows, but is slow.
+  const exists = localFiles && isDirectory(current);
+  const cwd = exists ? current : await ctx.workingDirectory.ensure(agent, signal);
   const parameters = ctx.tools.get(tool, agent)?.parameters?.properties ?? {};
   return {
     workspace: agent.session.header.cwd ?? process.cwd(),
     cwd,
-    localFiles: agent.ctx.get('fs')?.processPathFromHostPath(cwd) === cwd,
+    localFiles,
     // DSH's persistent shells have the same names as the others, but take no `workdir`.
     persistentShell: 'command' in parameters && !('workdir' in parameters),
   };
+}
+
+/** @param {string} path */
+function isDirectory(path) {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
 }

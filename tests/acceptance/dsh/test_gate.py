@@ -130,6 +130,15 @@ def test_relative_paths_follow_the_directory_but_writable_roots_do_not(dsh, serv
     assert service.reviewer.requests[1].section("ENVIRONMENT")["cwd"] == str(elsewhere)
 
 
+def test_a_path_is_judged_from_the_workspace_once_the_directory_is_gone(dsh, reviewer, site, work):
+    (work / "gone").mkdir()
+    dsh.run([Call("working_directory", {"cd": "gone"})])
+    reviewer.script(allow(), deny())
+    dsh.run([[bash(f"rmdir '{work}/gone' 2>&1"), write("../escaped")]])
+    assert reviewer.requests[-1].section("PENDING_ACTION")["escalatedBy"] == "OUTSIDE_WORKSPACE"
+    assert not (site.directory / "escaped").exists()
+
+
 def test_the_gates_own_files_are_never_written_by_rule(dsh, service, site):
     roots = f'{{"protectedPaths": [], "additionalWritableRoots": ["{site.directory}"]}}'
     dsh.say(f'/dcar config {{"rules": {roots}}}')
