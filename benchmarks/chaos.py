@@ -15,7 +15,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     started = time.monotonic()
     with scratch() as directory:
-        report = run_chaos(directory, wait_for_rq=True, **vars(parser.parse_args()))
+        report = run_chaos(directory, **vars(parser.parse_args()))
     print_table(["Fault", "Times"], sorted(report.faults.items()))
     print_table(["Outcome", "Calls"], report.outcomes.most_common())
     print_table(["Reviews", "Peak", "Limit"], [(n, *peak) for n, peak in report.peaks.items()])

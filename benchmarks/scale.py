@@ -15,7 +15,7 @@ from benchmarks.pipeline_rig import (
 )
 from dcar_client import Client
 
-CALLS, HOSTS, ROUNDS = 8000, 200, 3
+CALLS, HOSTS, ROUNDS = 4000, 200, 3
 BACKLOGS = [(CALLS, 1), (10 * CALLS, 1), (CALLS, HOSTS), (10 * CALLS, HOSTS)]
 
 

@@ -67,7 +67,7 @@ def read_users(server: Server) -> dict[str, User]:
 
 def run(server: Server, command: list[str]) -> None:
     with _acl_command():
-        server.execute_command(*command)  # type: ignore[no-untyped-call]
+        server.execute_command(*command)
 
 
 def default_user_faults(server: Server) -> list[str]:

@@ -10,6 +10,7 @@ import typer
 from rich.table import Table
 
 from dcar_client.ask_text import visible
+from dcar_client.embedded import embedded_url
 from dcar_client.errors import DcarError
 from dcar_client.server_url import ServerUrl, parse_url
 from dcar_worker.broker.hosts import Change, Hosts, Listed
@@ -54,9 +55,10 @@ def add(
 @app.command("list")
 def list_hosts(redis: RedisOption = None, as_json: JsonOption = False) -> None:
     """Show each host's version and last contact."""
-    with _hosts(redis) as (hosts, _):
+    with _hosts(redis) as (hosts, address):
         rows = hosts.listed()
-        _warn(hosts.server_faults())
+        if address != parse_url(embedded_url()):  # only its owner can open that socket
+            _warn(hosts.server_faults())
     if as_json:
         print_json([_row_json(row) for row in rows], indent=True)
     elif rows:

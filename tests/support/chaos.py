@@ -18,7 +18,7 @@ import redis
 from dcar_client import Cancellation, Client
 from tests.support.deployments import SecuredServer, add_host
 from tests.support.fleet import Fleet
-from tests.support.promises import RQ_REGISTRIES, audit_mismatches, leftovers, settle
+from tests.support.promises import audit_mismatches, leftovers, settle
 from tests.support.reviewer import Answer, ScriptedReviewer, allow, ask, deny
 
 SLOTS, FLEET_CAP, MAX_QUEUED, MAX_QUEUED_PER_HOST = 4, 6, 32, 2
@@ -61,15 +61,10 @@ class Report:
     slowest_s: float = 0
 
 
-def run_chaos(directory, *, calls, hosts, seed, pause_s=1.5, wait_for_rq=False):
+def run_chaos(directory, *, calls, hosts, seed, pause_s=1.5):
     """`pause_s` is the mean time between faults. Every kind of fault happens at least once."""
     with ExitStack() as stack:
-        run = _Run(stack, directory, hosts)
-        report = run.run(calls, random.Random(seed), pause_s)
-        ignored, timeout = ((), 300) if wait_for_rq else (RQ_REGISTRIES, 30)
-        left = settle(lambda: leftovers(run.fleet.redis, ignored), timeout)
-        report.problems += [f"{key} is left" for key in left]
-        return report
+        return _Run(stack, directory, hosts).run(calls, random.Random(seed), pause_s)
 
 
 class _Run:
@@ -218,6 +213,7 @@ class _Run:
     def check(self, plan):
         problems, verdicts = self.report.problems, self.verdicts
         problems += settle(lambda: audit_mismatches(verdicts.values(), self.fleet.events()), 45)
+        problems += [f"{key} is left" for key in settle(lambda: leftovers(self.fleet.redis), 45)]
         events = self.fleet.events("verdict")
         if sorted(int(event["callId"]) for event in events) != list(range(len(plan))):
             problems.append(f"{len(plan)} calls have {len(events)} verdict events")

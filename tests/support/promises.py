@@ -7,12 +7,11 @@ from collections import defaultdict
 _LASTING = (
     *("dcar:audit", "dcar:hosts", "dcar:host-", "dcar:workers", "dcar:in:"),
     *("rq:queues", "rq:workers"),
+    "rq:queue:dcar-reviews:intermediate",  # job ids after a fault, until RQ's next clean-up
 )
-#: A fault leaves job ids here, until RQ's own clean-up some minutes later.
-RQ_REGISTRIES = ("rq:failed:", "rq:wip:", "rq:queue:dcar-reviews:intermediate")
 
 
-def leftovers(redis, ignored=RQ_REGISTRIES):
+def leftovers(redis):
     """What is left of finished calls and has no expiry."""
     names = [name.decode() for name in redis.scan_iter(count=10_000)]
     with redis.pipeline(transaction=False) as pipeline:
@@ -22,7 +21,7 @@ def leftovers(redis, ignored=RQ_REGISTRIES):
     return sorted(
         name
         for name, lifetime in zip(names, lifetimes, strict=True)
-        if (lifetime == -1 and not name.startswith(_LASTING + ignored))
+        if (lifetime == -1 and not name.startswith(_LASTING))
         or name.startswith("dcar:pending:")
         or (name.startswith("dcar:in:") and redis.xlen(name))
     )
