@@ -11,7 +11,7 @@ from dcar_client.settings import ReviewSettings, Settings
 from dcar_worker.review.case import ReviewCase
 from dcar_worker.review.failure import ReviewError
 from dcar_worker.review.policy import policy_text
-from dcar_worker.review.section import Section, compact
+from dcar_worker.review.section import Fitted, Section, compact
 
 _LAYOUT = (
     "ENVIRONMENT\n{}\n\nPROJECT_INSTRUCTIONS\n{}\n\nFILTERED_HISTORY\n{}\n\nPENDING_ACTION\n{}"
@@ -49,21 +49,20 @@ def build_prompt(case: ReviewCase) -> Prompt:
         )
     environment = compact(_environment(case.call))
     action = _action(case)
-    room = review.max_input_chars - len(_LAYOUT.format(environment, "", "", compact(action)))
+    action_chars = len(compact(action))
+    spare = review.max_input_chars - len(_LAYOUT.format(environment, "", "", ""))
+    room = spare - action_chars
 
-    budget = context_budget(case.settings)
-    past = Section((_entry(entry, review) for entry in context.history), context.omitted_history)
-    rules = Section(map(_constraint, context.instructions), context.omitted_instructions)
-    # When a large action leaves too little for both, each list can claim half of the rest.
-    reserved = len(past.fit(min(budget.history_chars, room // 2)).text)
-    instructions = rules.fit(min(budget.instruction_chars, room - reserved))
-    history = past.fit(min(budget.history_chars, room - len(instructions.text)))
+    lists = _Lists(context, case.settings)
+    instructions, history = lists.fit(room)
     room -= len(instructions.text) + len(history.text)
-    if room < 0:
-        raise _too_large(len(compact(action)), review)
+    # Padding an action must not be a way to push a restriction out of the reviewer's sight.
+    fair_room = spare - min(action_chars, review.max_input_chars // 2)
+    if room < 0 or _lost(instructions, history) > _lost(*lists.fit(fair_room)):
+        raise _too_large(action_chars, review)
 
     for name, value in _extras(case, context).items():
-        size = len(compact({name: value}))
+        size = len(compact(action | {name: value})) - len(compact(action))
         if value and size <= room:
             action[name] = value
             room -= size
@@ -72,6 +71,28 @@ def build_prompt(case: ReviewCase) -> Prompt:
         _LAYOUT.format(environment, instructions.text, history.text, compact(action)),
         instructions.omitted_entries + history.omitted_entries,
     )
+
+
+class _Lists:
+    def __init__(self, context: Context, settings: Settings) -> None:
+        # A distrusted prompt is shown as a fact, but is not cut as one: it may forbid something.
+        past = ((each.role == "fact", _entry(each, settings.review)) for each in context.history)
+        rules = ((False, _constraint(each)) for each in context.instructions)
+        self._past = Section(past, context.omitted_history)
+        self._rules = Section(rules, context.omitted_instructions)
+        self._budget = context_budget(settings)
+
+    def fit(self, room: int) -> tuple[Fitted, Fitted]:
+        """The instructions and the history. Where both do not fit, each can claim half."""
+        budget = self._budget
+        reserved = len(self._past.fit(min(budget.history_chars, room // 2)).text)
+        instructions = self._rules.fit(min(budget.instruction_chars, room - reserved))
+        history = self._past.fit(min(budget.history_chars, room - len(instructions.text)))
+        return instructions, history
+
+
+def _lost(*lists: Fitted) -> int:
+    return sum(each.lost_instructions for each in lists)
 
 
 def _environment(call: Call) -> dict[str, Any]:
@@ -95,27 +116,28 @@ def _environment(call: Call) -> dict[str, Any]:
 def _action(case: ReviewCase) -> dict[str, Any]:
     action = case.call.action
     shown = {"tool": action.tool, "arguments": action.arguments, "escalatedBy": case.rule}
-    return shown | {"altered": True} if action.altered else shown
+    always = {"altered": action.altered, "paths": _paths(case.call.facts, most=0)}
+    return shown | {name: value for name, value in always.items() if value}
 
 
 def _extras(case: ReviewCase, context: Context) -> dict[str, object]:
     """What helps to judge the action but is not part of it, most useful first."""
     return {
-        "paths": _paths(case.call.facts),
+        "paths": _paths(case.call.facts, _MOST_PATHS),
         "escalationNote": case.rule_reason,
         "toolDescription": context.tool_description[:_MOST_DESCRIPTION_CHARS],
     }
 
 
-def _paths(facts: Facts) -> dict[str, Any]:
-    """What the host found at each path, links first: those are not what they seem."""
+def _paths(facts: Facts, most: int) -> dict[str, Any]:
+    """What the host found at each path. Links are not what they seem, so all of them are kept."""
     found = [
         (question.removeprefix(PATH), fact)
         for question, fact in facts.items()
         if question.startswith(PATH) and isinstance(fact, dict)
     ]
     found.sort(key=lambda pair: "links" not in pair[1])
-    return dict(found[:_MOST_PATHS])
+    return dict(found[: max(most, sum("links" in fact for _, fact in found))])
 
 
 def _entry(entry: Entry, review: ReviewSettings) -> dict[str, Any]:
@@ -139,7 +161,8 @@ def _too_large(chars: int, review: ReviewSettings) -> ReviewError:
     return ReviewError(
         "DCAR_REVIEW_INPUT",
         f"The pending action ({chars} characters) is too large for review.maxInputChars ({limit}). "
-        "It is never cut: split the action or raise the limit.",
+        "It is never cut, and may not crowd out instructions: "
+        "split the action or raise the limit.",
         chinese=f"待执行动作过大（{chars} 字符），review.maxInputChars（{limit}）容纳不下。"
-        "动作不会被裁剪，请拆分操作或调高该配置项。",
+        "动作不会被裁剪，也不能挤掉指令，请拆分操作或调高该配置项。",
     )

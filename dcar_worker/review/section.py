@@ -2,15 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
 from dcar_client.context import Omitted
 
-#: Facts go in steps of this share of their room. The start of the input then stays the same for
-#: many calls, which is what a provider's prefix cache needs.
-_STEPS = 4
 # JSON allows these raw, but a model may take them for the start of a new line.
 _LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 
@@ -27,11 +23,14 @@ def compact(value: object) -> str:
 class Fitted:
     text: str
     omitted_entries: int
+    #: How many of the entries that this fit dropped were not facts.
+    lost_instructions: int
 
 
 class Section:
-    def __init__(self, entries: Iterable[dict[str, Any]], omitted_by_host: Omitted) -> None:
-        self._entries = [(entry["role"] == "fact", compact(entry)) for entry in entries]
+    def __init__(self, entries: Iterable[tuple[bool, object]], omitted_by_host: Omitted) -> None:
+        """Each entry comes with whether it is a fact."""
+        self._entries = [(is_fact, compact(entry)) for is_fact, entry in entries]
         self._omitted_by_host = omitted_by_host
 
     def fit(self, limit: int) -> Fitted:
@@ -48,7 +47,9 @@ class Section:
         room_for_facts = room - sum(sizes[at] for at in others)
         if room_for_facts < 0:
             return {*facts, *_oldest(others, sizes, -room_for_facts)}
-        step = max(1, room_for_facts // _STEPS)
+        # Large steps keep the start of the input the same for many calls, which a provider's
+        # prefix cache needs. A power of two does not change with each new prompt.
+        step = 1 << max(0, room_for_facts.bit_length() - 2)
         excess = sum(sizes) - room
         # Rounding up must not cost the newest fact, if there is room for it.
         stepped = _oldest(facts[:-1], sizes, excess + -excess % step)
@@ -60,7 +61,8 @@ class Section:
         if entries:
             chars = self._omitted_by_host.chars + sum(len(self._entries[at][1]) for at in dropped)
             kept.insert(0, _note(entries, chars))
-        return Fitted(f"[{','.join(kept)}]", entries)
+        lost = sum(not self._entries[at][0] for at in dropped)
+        return Fitted(f"[{','.join(kept)}]", entries, lost)
 
 
 def _oldest(positions: list[int], sizes: list[int], chars: int) -> list[int]:

@@ -95,6 +95,14 @@ def test_an_old_permission_never_outlives_a_newer_instruction():
     assert [each["role"] for each in section(built, "FILTERED_HISTORY")] == ["omitted-context"]
 
 
+def test_a_distrusted_prompt_is_not_dropped_before_the_permission_that_it_takes_back():
+    forbids = entry("human-instruction", 1) | {"unmarked": True}
+    history = [entry("human-instruction", 0), forbids, *(entry("fact", n) for n in range(2, 99))]
+    review = {"maxHistoryChars": 2000, "trustUnmarkedPrompts": False}
+    kept = section(prompt(review, context={"history": history}), "FILTERED_HISTORY")
+    assert kept[1:3] == [history[0], entry("fact", 1)]
+
+
 def test_each_list_has_its_own_budget():
     entries = [entry("constraint", n) for n in range(30)]
     context = {"history": entries, "instructions": entries}
@@ -120,14 +128,15 @@ def test_a_budget_of_zero_leaves_only_the_total_limit():
     assert (budget.history_chars, budget.instruction_chars) == (180_000, 180_000)
 
 
-def test_the_start_of_a_long_history_changes_only_now_and_then():
-    history = [entry("human-instruction", 0), *(entry("fact", n) for n in range(1, 400))]
+@pytest.mark.parametrize("calls_a_turn", [400, 10])
+def test_the_start_of_a_long_history_changes_only_now_and_then(calls_a_turn):
+    history = [entry("fact" if n % calls_a_turn else "human-instruction", n) for n in range(400)]
     review = {"maxHistoryChars": 20_000}
     texts = [
         raw(prompt(review, context={"history": history[:count]}), "FILTERED_HISTORY")
         for count in range(250, 400)
     ]
-    assert sum(not after.startswith(before[:-1]) for before, after in pairwise(texts)) <= 5
+    assert sum(not after.startswith(before[:-1]) for before, after in pairwise(texts)) <= 6
 
 
 def test_an_action_that_does_not_fit_fails_and_names_the_setting():
@@ -136,6 +145,16 @@ def test_an_action_that_does_not_fit_fails_and_names_the_setting():
     assert caught.value.code == "DCAR_REVIEW_INPUT"
     assert "动作过大" in caught.value.chinese
     assert "review.maxInputChars" in caught.value.chinese
+
+
+@pytest.mark.parametrize("held_in", ["history", "instructions"])
+def test_a_padded_action_can_push_out_facts_but_no_restriction(held_in):
+    context = {"history": [], "instructions": []}
+    context[held_in] += [entry("human-instruction", 0, size=9000)]
+    context["history"] += [entry("human-instruction", 1), *(entry("fact", n) for n in range(400))]
+    assert prompt(command="x" * 150_000, context=context).omitted_entries > 0
+    with pytest.raises(ReviewError, match="too large"):
+        prompt(command="x" * 175_000, context=context)
 
 
 def test_helpful_facts_are_shown_only_if_they_fit_but_altered_always_is():
@@ -155,6 +174,17 @@ def test_the_model_is_told_where_a_link_really_leads(tmp_path):
     assert len(shown) == 32
 
 
+def test_neither_padding_nor_other_links_can_hide_where_a_link_leads(tmp_path):
+    links = [tmp_path / str(n) for n in range(40)]
+    for link in links:
+        link.symlink_to(tmp_path / "id_rsa")
+    facts = gather(make_case().call.action.place, [f"path:{link}" for link in links])
+    context = {"history": [entry("fact", n) for n in range(600)]}
+    built = prompt(command="x" * 150_000, facts=facts, context=context)
+    assert list(section(built, "PENDING_ACTION")["paths"]) == list(map(str, links))
+    assert len(built.input) <= 180_000
+
+
 ENTRIES = st.lists(
     st.tuples(st.sampled_from(["fact", "human-instruction", "checkpoint"]), st.integers(4, 600)),
     max_size=20,
@@ -166,7 +196,11 @@ ENTRIES = st.lists(
 def test_trimming_keeps_every_promise(history, instructions, action_chars, spare, budget):
     review = {"maxInputChars": action_chars + spare, "maxHistoryChars": budget}
     context = {"history": history, "instructions": instructions}
-    built = prompt(review, command="c" * action_chars, context=context)
+    try:
+        built = prompt(review, command="c" * action_chars, context=context)
+    except ReviewError:
+        assert action_chars + 100 > review["maxInputChars"] // 2
+        return
     assert len(built.input) <= review["maxInputChars"]
     assert len(raw(built, "FILTERED_HISTORY")) <= budget
     assert section(built, "PENDING_ACTION")["arguments"] == {"command": "c" * action_chars}
