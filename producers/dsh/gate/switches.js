@@ -1,6 +1,6 @@
 // Notices a session entering or leaving CAutoR, by whatever command or picker.
 
-import { choosePreset, GATED } from '../guard/presets.js';
+import { choosePreset, GATED, isConfined } from '../guard/presets.js';
 import { isSubagent, stateOf } from '../guard/session-state.js';
 
 /** @import { Session } from '../host.js' */
@@ -27,7 +27,8 @@ export function watchSwitches({ ctx, row, bridge, overrides }) {
   }
 
   /**
-   * DSH lets no plugin veto a preset, so under `enabled: false` the choice is undone.
+   * DSH lets no plugin veto a preset, so under `enabled: false` the choice is undone. DSH has
+   * reported success by then, and the person counts on a gate: never go back to full access.
    * @param {Session} session
    * @param {string} previous
    */
@@ -39,7 +40,9 @@ export function watchSwitches({ ctx, row, bridge, overrides }) {
       (config.enabled ?? row.enabled) !== false &&
       (await bridge.request({ op: 'enabled', ...about }).catch(() => true));
     if (enabled) bridge.report({ op: 'switched', ...about, outcome: 'on' });
-    else if (stateOf(session).preset === GATED) switchQuietly(session, previous);
+    else if (stateOf(session).preset === GATED) {
+      switchQuietly(session, isConfined(ctx, previous) ? previous : ctx.dcarGuard.fallback());
+    }
   }
 
   ctx.on('session/event', (session, event) => {

@@ -28,8 +28,16 @@ export function isGated(ctx, session) {
  */
 export function fallbackPreset(ctx, row) {
   const name = row.lifecycle?.fallbackPreset ?? 'workspace-write';
-  const sandbox = sandboxOf(ctx, name);
-  return name !== GATED && sandbox && sandbox !== FULL_ACCESS ? name : undefined;
+  return isConfined(ctx, name) ? name : undefined;
+}
+
+/**
+ * Whether the profile lists a preset of this name that is safe without the gate.
+ * @param {Context} ctx
+ * @param {string} name
+ */
+export function isConfined(ctx, name) {
+  return name !== GATED && (sandboxOf(ctx, name) ?? FULL_ACCESS) !== FULL_ACCESS;
 }
 
 /**

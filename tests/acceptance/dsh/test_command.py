@@ -189,6 +189,11 @@ def test_when_disabled_it_cannot_be_chosen_and_lets_nothing_through(dsh, configu
     dsh.say("/permission CAutoR")
     assert dsh.preset() == "read-only"
 
+    # DSH has reported success, so the person believes that there is a gate.
+    dsh.say("/permission danger-full-access")
+    dsh.say("/permission CAutoR")
+    assert dsh.preset() == "workspace-write"
+
 
 def test_an_invalid_row_makes_calls_ask_and_names_the_field(dsh, configure, work):
     configure(config={"rules": {"protectedPath": []}})
