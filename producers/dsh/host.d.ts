@@ -7,6 +7,7 @@ export type Outcome = 'allowed-once' | 'rejected' | 'cancelled' | 'unavailable';
 export interface SessionEvent {
   type: string;
   seq: number;
+  time: number;
   data: any;
 }
 
@@ -17,6 +18,8 @@ export interface Session {
   seq: number;
   /** 0 unless the session was resumed or forked. */
   firstLiveSeq: number;
+  /** How many events at the start of the log are a copy of the parent's. */
+  inheritedEventCount: number;
   /** The events that the model still sees, in its order. */
   surface: { nodes: readonly number[] };
   eventAt(seq: number): SessionEvent;

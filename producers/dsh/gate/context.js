@@ -7,8 +7,8 @@ import { historyOf, parseArguments, startedCall } from './history.js';
 
 /** The least that an entry's field names add to its text in the reviewer's input. */
 const ENTRY_CHARS = 24;
-/** Facts go in large steps, so that the input's start stays in the provider's prefix cache. */
-const STEPS = 4;
+const SHORTEST_PIECE = 1000;
+const PIECES_IN_BUDGET = 4;
 const DEEPEST_ARGUMENTS = 64;
 
 /**
@@ -20,11 +20,13 @@ const DEEPEST_ARGUMENTS = 64;
 export function contextOf(ctx, agent, exec, budget) {
   const pendingSeq = findPending(agent.session, exec);
   if (pendingSeq === undefined) return { error: 'the pending call does not match the session log' };
-  const entries = historyOf(agent.session, pendingSeq);
-  const isConstraint = (/** @type {Entry} */ entry) => entry.role === 'constraint';
-  const instructions = fit(entries.filter(isConstraint), budget.instructionChars);
+  const entries = historyOf(ctx, agent.session, pendingSeq);
+  const pieces = entries.flatMap((entry) =>
+    entry.fromFile ? inPieces(entry, budget.instructionChars) : [],
+  );
+  const instructions = fit(pieces, budget.instructionChars);
   const history = fit(
-    entries.filter((entry) => !isConstraint(entry)),
+    entries.filter((entry) => !entry.fromFile),
     budget.historyChars,
   );
   return {
@@ -55,15 +57,34 @@ function findPending(session, exec) {
 }
 
 /**
+ * DSH joins all instruction files into one message. Over the budget, it would be dropped whole.
+ * @param {Entry} entry
+ * @param {number} budget
+ */
+function inPieces({ role, text = '' }, budget) {
+  const most = Math.max(SHORTEST_PIECE, Math.floor(budget / PIECES_IN_BUDGET));
+  const pieces = [];
+  let rest = text;
+  while (rest.length > most) {
+    const end = rest.lastIndexOf('\n', most - 1) + 1 || most;
+    pieces.push({ role, text: rest.slice(0, end) });
+    rest = rest.slice(end);
+  }
+  return [...pieces, { role, text: rest }];
+}
+
+/**
  * Drops entries in the review's own order, facts first and oldest first, until the rest might fit.
+ * Facts go in the review's own steps too, so that the start stays in the provider's prefix cache.
  * @param {Entry[]} entries
  * @param {number} budget
  */
 function fit(entries, budget) {
   const facts = entries.filter((entry) => entry.role === 'fact');
   const others = entries.filter((entry) => entry.role !== 'fact');
-  const excess = entries.reduce((sum, entry) => sum + sizeOf(entry), 0) - budget;
-  const step = Math.max(1, Math.floor(budget / STEPS));
+  const roomForFacts = others.reduce((room, entry) => room - sizeOf(entry), budget);
+  const excess = facts.reduce((sum, entry) => sum + sizeOf(entry), 0) - roomForFacts;
+  const step = 2 ** Math.floor(Math.log2(Math.max(1, roomForFacts / 2)));
   const olderFacts = new Set(facts.slice(0, -1));
   const dropped = new Set();
   let chars = 0;

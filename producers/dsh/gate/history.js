@@ -2,8 +2,9 @@
 // Tool results, the agent's prose and its reasoning are left out.
 
 import { isSubagent, stateOf } from '../guard/session-state.js';
+import { originOf, vouchedMessages } from './lineage.js';
 
-/** @import { Session, SessionEvent } from '../host.js' */
+/** @import { Context, Session, SessionEvent } from '../host.js' */
 
 /**
  * @typedef {object} Entry
@@ -14,23 +15,63 @@ import { isSubagent, stateOf } from '../guard/session-state.js';
  * @property {string} [json] A call's arguments, not yet parsed: most are never sent.
  * @property {string} [question]
  * @property {boolean} [unmarked]
+ * @property {boolean} [fromFile] A project instruction. These have a budget of their own.
  */
 
 const ASK_TOOL = 'ask_user_question';
 const FAILED = 'This call failed or was refused.';
+const REJECTED = 'A person was asked about this call, and rejected it.';
 
 /**
  * Oldest first.
+ * @param {Context} ctx
  * @param {Session} session
  * @param {number} pendingSeq The pending call's event, which is left out.
  * @returns {Entry[]}
  */
-export function historyOf(session, pendingSeq) {
-  return session.surface.nodes.flatMap((seq) => {
-    const event = session.eventAt(seq);
-    if (event.type === 'user/message') return messageEntries(session, event);
-    return event.type === 'assistant/message' ? stepEntries(session, seq, pendingSeq) : [];
-  });
+export function historyOf(ctx, session, pendingSeq) {
+  const { nodes } = session.surface;
+  const vouched = vouchedMessages(ctx, session);
+  const groups = nodes.map((seq) => entriesAt(session, seq, vouched, pendingSeq));
+  const lastCopied = isSubagent(session)
+    ? groups.findLastIndex((group, at) => !session.isOwnSeq(nodes[at]) && group.some(isHuman))
+    : -1;
+  if (lastCopied >= 0) groups[lastCopied].push(...saidSinceTheFork(ctx, session));
+  return groups.flat();
+}
+
+/**
+ * A fork has a copy of the person's words up to the turn that made it. What they said from then
+ * on may take a permission back.
+ * @param {Context} ctx
+ * @param {Session} fork
+ * @returns {Entry[]}
+ */
+function saidSinceTheFork(ctx, fork) {
+  const origin = originOf(ctx, fork);
+  if (!origin) throw new Error('the session that this one was forked from is not loaded');
+  const said = [];
+  for (let seq = origin.from; seq < origin.root.seq; seq++) {
+    said.push(...entriesAt(origin.root, seq).filter(isHuman));
+  }
+  return said.map(({ text, question }) => ({ role: 'constraint', text, question }));
+}
+
+/** @param {Entry} entry */
+function isHuman({ role }) {
+  return role === 'human-instruction';
+}
+
+/**
+ * @param {Session} session
+ * @param {number} seq
+ * @param {Set<string>} [vouched] The parent's messages that can authorise.
+ * @param {number} [pendingSeq]
+ */
+function entriesAt(session, seq, vouched, pendingSeq) {
+  const event = session.eventAt(seq);
+  if (event.type === 'user/message') return messageEntries(session, event, vouched);
+  return event.type === 'assistant/message' ? stepEntries(session, seq, pendingSeq) : [];
 }
 
 /**
@@ -60,9 +101,10 @@ export function parseArguments(json) {
 /**
  * @param {Session} session
  * @param {SessionEvent} event
+ * @param {Set<string>} [vouched]
  * @returns {Entry[]}
  */
-function messageEntries(session, { seq, data: { source, content } }) {
+function messageEntries(session, { seq, data: { id, source, content } }, vouched) {
   const text = textOf(content);
   switch (source?.kind) {
     case 'user':
@@ -72,7 +114,8 @@ function messageEntries(session, { seq, data: { source, content } }) {
         isSubagent(session) &&
         session.isOwnSeq(seq) &&
         source.senderSessionId === session.header.parentSession;
-      return [{ role: fromParent ? 'direct-parent-instruction' : 'fact', text }];
+      if (!fromParent) return [{ role: 'fact', text }];
+      return [{ role: vouched?.has(id) ? 'direct-parent-instruction' : 'constraint', text }];
     }
     case 'user-question-reply': {
       const { questions, answers } = parseArguments(text);
@@ -81,7 +124,7 @@ function messageEntries(session, { seq, data: { source, content } }) {
     case 'compact-checkpoint':
       return [{ role: 'checkpoint', text }];
     case 'agent-instructions':
-      return [{ role: 'constraint', text }];
+      return [{ role: 'constraint', text, fromFile: true }];
     case 'ptc-mode': // a tool's result
       return [];
     default:
@@ -109,13 +152,15 @@ function speakerOf(session, seq, source) {
  * made inside programs, and lacks those of the reply that have not started.
  * @param {Session} session
  * @param {number} replySeq
- * @param {number} pendingSeq
+ * @param {number} [pendingSeq]
  */
 function stepEntries(session, replySeq, pendingSeq) {
   /** @type {Entry[]} */
   const entries = [];
   /** @type {Map<string, Entry>} */
   const calls = new Map();
+  /** @type {Map<string, Entry | undefined>} By the id of the ask. */
+  const asked = new Map();
   for (let seq = replySeq + 1; seq < session.seq; seq++) {
     const event = session.eventAt(seq);
     if (event.type === 'assistant/message' || event.type === 'step/end') break;
@@ -127,9 +172,14 @@ function stepEntries(session, replySeq, pendingSeq) {
       calls.set(call.id, calls.has(call.id) ? { role: 'fact' } : entry);
       entries.push(entry);
     }
+    if (event.type === 'approval/asked') asked.set(event.data.id, calls.get(event.data.callId));
+    if (event.type === 'approval/decided' && event.data.outcome === 'rejected') {
+      const entry = asked.get(event.data.id);
+      if (entry) entry.text = REJECTED;
+    }
     const result = resultOf(event);
     const entry = result && calls.get(result.id);
-    if (entry && result.isError) entry.text = FAILED;
+    if (entry && result.isError) entry.text ??= FAILED;
     else if (entry?.tool === ASK_TOOL) {
       const { questions } = parseArguments(entry.json ?? '');
       entries.push(...answerEntries(questions, parseArguments(textOf(result?.content)).answers));
@@ -154,9 +204,9 @@ function answerEntries(questions, answers) {
   return answers.flatMap(({ id, selected = [], custom }) => {
     const asked = questions.filter((question) => question.id === id);
     const text = [...selected, custom].filter(Boolean).join('\n');
-    // Of two questions with one id, nobody knows which was answered.
-    if (asked.length !== 1 || !text) return [];
-    return [{ role: 'human-instruction', text, question: describeQuestion(asked[0]) }];
+    // Of two questions with one id, nobody knows which was answered. A "no" must still count.
+    const role = asked.length === 1 ? 'human-instruction' : 'constraint';
+    return text ? [{ role, text, question: asked.map(describeQuestion).join('\n\n') }] : [];
   });
 }
 

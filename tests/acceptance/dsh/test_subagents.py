@@ -61,7 +61,9 @@ def test_a_child_is_gated_cannot_ask_and_is_authorised_by_its_parent(dsh, servic
     )
     assert run.asks == []
     _, review = service.reviewer.requests  # the delegation and the call, but no translation
-    inherited = [("human-instruction", "An earlier request.")] if tool == "subagent_fork" else []
+    # A fork's copy ends before the turn that made it, which may have taken a permission back.
+    copied = [("human-instruction", "An earlier request."), ("constraint", "Do the scripted work.")]
+    inherited = copied if tool == "subagent_fork" else []
     assert spoken(review) == [*inherited, ("direct-parent-instruction", "Tidy the notes.")]
     verdicts = service.fleet.events("verdict")
     assert [e["decision"] for e in verdicts if e.get("parentSessionId") == dsh.session_id] == [
@@ -118,6 +120,31 @@ def test_a_later_message_from_the_parent_instructs_too_also_after_a_restart(site
     history = service.reviewer.requests[-1].section("FILTERED_HISTORY")
     told = [entry["text"] for entry in history if entry["role"] == "direct-parent-instruction"]
     assert ["Tidy the notes." in told[0], "Now stamp the date." in told[1]] == [True, True]
+
+
+def test_a_confined_parent_cannot_borrow_its_childs_full_access(dsh, reviewer):
+    seen = []
+    run_child(dsh, "subagent", lambda request: seen.append(request) or write("borrowed"))
+    child = seen[0].headers["x-deepseek-harness-session-id"]
+
+    def send(message):
+        done = threading.Event()
+        dsh.run(
+            [
+                Call("send_message", {"agent_id": child, "message": message}),
+                lambda _: done.wait(60) and Reply("waited"),
+            ],
+            child_steps=[escalated("borrowed"), lambda _: done.set() or Reply("finished")],
+        )
+        wait_until_quiet(dsh)
+
+    dsh.say("/permission read-only")
+    send("Nobody reviewed this.")
+    dsh.say("/dcar on")
+    send("This was reviewed.")
+    history = reviewer.requests[-1].section("FILTERED_HISTORY")
+    roles = [entry["role"] for entry in history if "reviewed" in entry.get("text", "")]
+    assert roles == ["constraint", "direct-parent-instruction"]
 
 
 def test_a_child_follows_its_parents_overrides(dsh, reviewer, work):
