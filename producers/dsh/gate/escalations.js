@@ -1,6 +1,8 @@
 // Under a confined CAutoR, DSH asks before a call leaves the sandbox. If the gate approved that
 // very call, with its `sandbox_permissions`, the person is not asked again.
 
+import { isGated } from '../guard/presets.js';
+
 /** @import { Context, Execution } from '../host.js' */
 
 const ESCALATION = 'escalate sandbox to ';
@@ -16,6 +18,8 @@ export function grantEscalations(ctx) {
   ctx.on(
     'approval/request',
     async (ask, next) => {
+      // The person may have chosen a stricter preset while the call was being reviewed.
+      if (!isGated(ctx, ask.agent.session)) return next();
       for (const exec of approved) {
         const same = exec.agent?.session === ask.agent.session && exec.callId === ask.callId;
         if (same && ask.reason?.startsWith(`${ESCALATION}${exec.arguments.sandbox_permissions}:`)) {

@@ -109,9 +109,7 @@ export class Fallback {
     const { showAction, maxActionChars = DEFAULT_ACTION_CHARS } = this.#review(overrides);
     if (showAction === false) return [];
     const words = this.words(overrides);
-    // The command or path comes first, so that no long value can push it out of sight.
-    const { command, file_path } = exec.arguments ?? {};
-    const text = JSON.stringify({ command, file_path, ...exec.arguments });
+    const text = JSON.stringify(shortestFirst(exec.arguments));
     const shown = text.length > maxActionChars ? text.slice(0, maxActionChars) + words.cut : text;
     return [words.tool + visible(exec.name), words.arguments + visible(shown)];
   }
@@ -123,6 +121,15 @@ export class Fallback {
   #review(overrides) {
     return { ...this.#known, ...this.#row.review, ...overrides?.review };
   }
+}
+
+/** @param {any} fields No long value may push the command or the path out of sight. */
+function shortestFirst(fields) {
+  if (typeof fields !== 'object' || fields === null || Array.isArray(fields)) return fields;
+  const size = (/** @type {string} */ name) => JSON.stringify(fields[name]).length;
+  const rank = (/** @type {string} */ name) => (['command', 'file_path'].includes(name) ? 0 : 1);
+  const names = Object.keys(fields).sort((a, b) => rank(a) - rank(b) || size(a) - size(b));
+  return Object.fromEntries(names.map((name) => [name, fields[name]]));
 }
 
 /** @param {unknown} error */

@@ -4,7 +4,7 @@ import { isGated } from '../guard/presets.js';
 import { isSubagent, stateOf } from '../guard/session-state.js';
 import { contextOf } from './context.js';
 import { grantEscalations } from './escalations.js';
-import { placeOf } from './place.js';
+import { directoryOf, placeOf } from './place.js';
 
 /** @import { Agent, Decision, Execution, Outcome } from '../host.js' */
 /** @import { Gate } from './index.js' */
@@ -17,6 +17,13 @@ import { placeOf } from './place.js';
  * @property {string} [displayReason]
  * @property {string} [errorCode]
  */
+
+/** @typedef {Awaited<ReturnType<typeof placeOf>>} Place */
+
+const MOVED = {
+  errorCode: 'DCAR_REVIEW_INPUT',
+  reason: 'the current directory changed while the call waited for approval',
+};
 
 /** @type {Partial<Record<Outcome, string>>} */
 const REFUSALS = {
@@ -33,12 +40,15 @@ export function judgeCalls(gate) {
   ctx.on(
     'tools/pre-execute',
     async (exec, next) => {
-      if (!exec.agent || !isGated(ctx, exec.agent.session)) return next();
-      const decision = await judge(gate, exec, exec.agent, next);
-      if (decision.kind === 'allow' || decision.kind === 'ask') {
-        cleared.add(exec);
-        grant(exec);
-      }
+      const { agent, signal } = exec;
+      if (!agent || !isGated(ctx, agent.session)) return next();
+      const place = await placeOf(ctx, agent, exec.name, signal);
+      const decision = await judge(gate, exec, agent, place, async () => wellFormed(await next()));
+      if (decision.kind !== 'allow' && decision.kind !== 'ask') return decision;
+      // `rm *` that was approved for a directory that is now gone would run in the workspace.
+      if ((await directoryOf(ctx, agent, signal)).cwd !== place.cwd) return denial(MOVED);
+      cleared.add(exec);
+      grant(exec);
       return decision;
     },
     { prepend: true },
@@ -49,10 +59,11 @@ export function judgeCalls(gate) {
  * @param {Gate} gate
  * @param {Execution} exec
  * @param {Agent} agent
+ * @param {Place} place
  * @param {() => Promise<Decision>} next Later policies, which can still refuse.
  * @returns {Promise<Decision>}
  */
-async function judge(gate, exec, agent, next) {
+async function judge(gate, exec, agent, place, next) {
   const { session } = agent;
   const call = {
     tool: exec.name,
@@ -60,7 +71,7 @@ async function judge(gate, exec, agent, next) {
     session: session.id,
     config: gate.overrides.of(session),
   };
-  const verdict = await verdictOf(gate, exec, agent, call);
+  const verdict = await verdictOf(gate, exec, agent, place, call);
   if (!verdict || verdict.decision === 'cancel' || exec.signal.aborted) return { kind: 'cancel' };
   if (verdict.decision === 'allow') return next();
   if (verdict.decision !== 'ask') return denial(verdict);
@@ -86,10 +97,11 @@ async function judge(gate, exec, agent, next) {
  * @param {Gate} gate
  * @param {Execution} exec
  * @param {Agent} agent
+ * @param {Place} place
  * @param {{ config: object }} call
  * @returns {Promise<Verdict | undefined>} Undefined if the turn was interrupted.
  */
-async function verdictOf({ ctx, bridge, fallback }, exec, agent, call) {
+async function verdictOf({ ctx, bridge, fallback }, exec, agent, place, call) {
   const { session } = agent;
   const canAsk = !isSubagent(session) && stateOf(session).approval !== 'never';
   const route = session.requestHeader()?.config;
@@ -98,7 +110,7 @@ async function verdictOf({ ctx, bridge, fallback }, exec, agent, call) {
     parentSession: isSubagent(session) ? session.header.parentSession : undefined,
     route: route && { provider: route.provider, model: route.model },
     canAsk,
-    ...(await placeOf(ctx, agent, exec.name, exec.signal)),
+    ...place,
     arguments: exec.arguments,
   };
   try {
@@ -113,8 +125,18 @@ async function verdictOf({ ctx, bridge, fallback }, exec, agent, call) {
 }
 
 /**
+ * DSH runs the tool, past the guard, on an unknown `kind` or a deny with no `reason`.
+ * @param {any} later
+ * @returns {Decision}
+ */
+function wellFormed(later) {
+  if (['allow', 'ask', 'cancel'].includes(later?.kind)) return later;
+  return { ...later, kind: 'deny', reason: later?.reason ?? 'Another policy refused the call.' };
+}
+
+/**
  * DSH runs the tool if a deny has no `reason`, and shows the agent nothing but that.
- * @param {Verdict} verdict
+ * @param {Partial<Verdict>} verdict
  * @param {string} [refusal]
  * @returns {Decision}
  */

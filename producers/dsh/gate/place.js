@@ -11,19 +11,26 @@ import { statSync } from 'node:fs';
  * @param {AbortSignal} signal
  */
 export async function placeOf(ctx, agent, tool, signal) {
+  const parameters = ctx.tools.get(tool, agent)?.parameters?.properties ?? {};
+  return {
+    workspace: agent.session.header.cwd ?? process.cwd(),
+    ...(await directoryOf(ctx, agent, signal)),
+    // DSH's persistent shells have the same names as the others, but take no `workdir`.
+    persistentShell: 'command' in parameters && !('workdir' in parameters),
+  };
+}
+
+/**
+ * @param {Context} ctx
+ * @param {Agent} agent
+ * @param {AbortSignal} signal
+ */
+export async function directoryOf(ctx, agent, signal) {
   const current = ctx.workingDirectory.get(agent.session);
   const localFiles = agent.ctx.get('fs')?.processPathFromHostPath(current) === current;
   // The tool starts from the workspace if its directory is gone. `ensure` knows, but is slow.
   const exists = localFiles && isDirectory(current);
-  const cwd = exists ? current : await ctx.workingDirectory.ensure(agent, signal);
-  const parameters = ctx.tools.get(tool, agent)?.parameters?.properties ?? {};
-  return {
-    workspace: agent.session.header.cwd ?? process.cwd(),
-    cwd,
-    localFiles,
-    // DSH's persistent shells have the same names as the others, but take no `workdir`.
-    persistentShell: 'command' in parameters && !('workdir' in parameters),
-  };
+  return { cwd: exists ? current : await ctx.workingDirectory.ensure(agent, signal), localFiles };
 }
 
 /** @param {string} path */

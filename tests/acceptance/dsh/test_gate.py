@@ -109,6 +109,16 @@ def test_a_later_policy_can_still_refuse_and_then_nobody_is_asked(dsh, reviewer,
     assert (run.asks, list(work.glob("forbidden*"))) == ([], [])
 
 
+@pytest.mark.parametrize("decision", ["{kind: 'deny'}", "{kind: 'abstain'}"])
+def test_a_later_policys_malformed_decision_does_not_run_the_call(dsh, reviewer, work, decision):
+    dsh.evaluate(f"void agent.ctx.on('tools/pre-execute', async () => ({decision}))")
+    dsh.approval = "rejected"
+    reviewer.script(ask(), allow())
+    run = dsh.run([escalated("malformed1"), escalated("malformed2")])
+    assert list(work.glob("malformed*")) == []
+    assert [result.is_error for result in run.results] == [True, True]
+
+
 def test_an_earlier_plugin_cannot_let_a_call_skip_the_gate(dsh, work):
     dsh.evaluate("""void ctx.on('tools/pre-execute', (exec, next) =>
         exec.arguments.file_path === 'skipped' ? {kind: 'allow'} : next(), {prepend: true})""")
@@ -137,6 +147,18 @@ def test_a_path_is_judged_from_the_workspace_once_the_directory_is_gone(dsh, rev
     dsh.run([[bash(f"rmdir '{work}/gone' 2>&1"), write("../escaped")]])
     assert reviewer.requests[-1].section("PENDING_ACTION")["escalatedBy"] == "OUTSIDE_WORKSPACE"
     assert not (site.directory / "escaped").exists()
+
+
+@pytest.mark.parametrize("during", ["review", "ask"])
+def test_an_approval_holds_only_in_the_directory_it_was_given_for(dsh, reviewer, work, during):
+    scratch = work / "scratch"
+    scratch.mkdir()
+    dsh.run([Call("working_directory", {"cd": "scratch"})])
+    reviewer.script(ask() if during == "ask" else lambda _: scratch.rmdir() or allow())
+    dsh.approval = lambda _: scratch.rmdir() or "allowed-once"
+    (result,) = dsh.run([escalated(f"moved-{during}")]).results
+    assert not (work / f"moved-{during}").exists()
+    assert re.match("Error: DCAR_REVIEW_FAILED.* directory changed", result.text)
 
 
 def test_the_gates_own_files_are_never_written_by_rule(dsh, service, site):

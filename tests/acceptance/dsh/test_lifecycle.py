@@ -165,6 +165,12 @@ def test_the_confined_preset_leaves_the_sandbox_only_for_an_approved_call(own_si
         assert question["reason"].startswith("escalate sandbox")
         assert len(reviewer.requests) == 3
 
+        dsh.say("/dcar on")
+        reviewer.script(lambda _: dsh.say("/permission read-only") and allow())
+        run = dsh.run([widened("out-left")])
+        assert not (own_site.directory / "out-left").exists()
+        assert run.asks[0]["reason"].startswith("escalate sandbox")
+
 
 def test_a_config_written_for_the_original_plugin_loads_unchanged(own_site, reviewer):
     original = {"id": "dcar", "name": "@lytharalab/dsh-cons-auto-review"}
