@@ -1,16 +1,19 @@
 """Reads every host's intake stream, as one member of the rule workers' group."""
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from redis import ResponseError
 
-from dcar_client.keys import FIELD, INTAKE_PREFIX, intake
+from dcar_client.keys import INTAKE_PREFIX, intake, message
+from dcar_client.line import Line
 from dcar_worker.broker import keys
 from dcar_worker.broker.scripts import pipeline_script
 from dcar_worker.broker.server import Server
 
 BATCH = 128
+#: The most entries to hold at once, however many hosts have a backlog.
+_MOST_HELD = 1024
 _BLOCK_MS = 250
 _UPKEEP_S = 0.5
 _IDLE_MS = 1200  # with the two above, a dead worker's entries are taken over within 2 s
@@ -36,7 +39,10 @@ class Intake:
         self._reclaim = pipeline_script(server, "reclaim")
         self._forget_consumers = pipeline_script(server, "forget_consumers")
         self._hosts: list[str] = []
-        self._streams: dict[Any, Any] = {}
+        self._line = Line(server)
+        #: The hosts that may have calls waiting: all of them, until a read shows otherwise.
+        self._busy_hosts = _MOST_HELD
+        self._reads: dict[int, list[bytes]] = {}
         self._scan_cursor = b"0"
         self._upkeep_at = 0.0
         self._forget_at = time.monotonic() + _FORGET_S
@@ -46,28 +52,40 @@ class Intake:
         """The next entries. It waits a moment for some, and may return none."""
         if time.monotonic() >= self._upkeep_at and (abandoned := self._upkeep()):
             return abandoned
+        count = max(1, min(BATCH, _MOST_HELD // self._busy_hosts))  # it applies to each stream
+        self._busy_hosts = _MOST_HELD
         try:
-            streams: Any = self._server.xreadgroup(
-                keys.RULE_GROUP, self._consumer, self._streams, count=BATCH, block=_BLOCK_MS
-            )
+            streams = self._line.run(self._read_command(count)) or []
         except ResponseError as error:
             self._upkeep_at = 0
             if str(error).startswith(("NOGROUP", "UNBLOCKED")):  # a stream was deleted
                 return []
             raise
+        self._busy_hosts = max(1, len(streams))
         found = []
         for stream, entries in streams:
             host = stream[len(INTAKE_PREFIX) :].decode()
-            found += [Entry(host, id.decode(), fields.get(FIELD, b"")) for id, fields in entries]
+            found += [Entry(host, id.decode(), message(fields)) for id, fields in entries]
         return found
 
     def note_contact(self, host: str, time_ms: int, version: str) -> None:
         self._contacts[host] = (time_ms, version)
 
+    def _read_command(self, count: int) -> list[bytes]:
+        """Kept, since with many hosts it takes longer to build than a call takes to judge."""
+        if count not in self._reads:
+            self._reads[count] = self._line.pack(
+                *("XREADGROUP", "GROUP", keys.RULE_GROUP, self._consumer),
+                *("COUNT", count, "BLOCK", _BLOCK_MS, "STREAMS"),
+                *map(intake, self._hosts),
+                *">" * len(self._hosts),
+            )
+        return self._reads[count]
+
     def _upkeep(self) -> list[Entry]:
         self._scan_cursor, hosts = self._serve_hosts(args=[self._scan_cursor])
         self._hosts = [host.decode() for host in hosts]
-        self._streams = dict.fromkeys(map(intake, self._hosts), ">")
+        self._reads.clear()
         self._store_contacts()
         if time.monotonic() >= self._forget_at:
             self._forget_consumers(args=self._hosts)
@@ -75,7 +93,7 @@ class Intake:
         taken = self._reclaim(args=[self._consumer, _IDLE_MS, BATCH, *self._hosts])
         if len(taken) < BATCH:
             self._upkeep_at = time.monotonic() + _UPKEEP_S
-        return [Entry(host.decode(), id.decode(), _message(fields)) for host, id, fields in taken]
+        return [Entry(host.decode(), id.decode(), message(fields)) for host, id, fields in taken]
 
     def _store_contacts(self) -> None:
         served = {host: self._contacts[host] for host in self._hosts if host in self._contacts}
@@ -85,7 +103,3 @@ class Intake:
                 pipeline.hset(keys.HOST_CONTACTS, mapping={h: c[0] for h, c in served.items()})
                 pipeline.hset(keys.HOST_VERSIONS, mapping={h: c[1] for h, c in served.items()})
                 pipeline.execute(raise_on_error=False)  # a full server must still be drained
-
-
-def _message(fields: list[bytes]) -> bytes:
-    return dict(zip(fields[::2], fields[1::2], strict=True)).get(FIELD, b"")

@@ -12,3 +12,8 @@ def intake(host: str) -> str:
 
 def replies(host: str, client: str) -> str:
     return f"{REPLY_PREFIX}{host}:{client}"
+
+
+def message(fields: list[bytes]) -> bytes:
+    """The JSON of a stream entry, from its names and values as the server lists them."""
+    return dict(zip(fields[::2], fields[1::2], strict=True)).get(FIELD, b"")

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import Any
 
 from pydantic import ValidationError
 from redis import AuthenticationError, RedisError
@@ -16,6 +15,7 @@ from redis.exceptions import NoPermissionError
 from dcar_client import keys
 from dcar_client.connection import connect, host_name, redacted
 from dcar_client.errors import UnavailableError
+from dcar_client.line import Line
 from dcar_client.replies import Reply
 
 _RECONNECT_S = 0.2
@@ -42,6 +42,7 @@ class Link:
     def __init__(self, url: str) -> None:
         self.client_id = uuid.uuid4().hex[:16]
         self._redis = connect(url)
+        self._line = Line(self._redis)
         self.host = host_name(url)
         self.address = redacted(url)
         self._intake = keys.intake(self.host)
@@ -94,10 +95,11 @@ class Link:
             self._tell_all(Signal.RECONNECTED)
         last_id = b"0"  # from the start, since a server that took over may have an earlier clock
         while not self._closed.is_set():
-            streams: Any = self._redis.xread({self._replies: last_id}, block=1000)
+            read = self._line.pack(b"XREAD", b"BLOCK", b"1000", b"STREAMS", self._replies, last_id)
+            streams = self._line.run(read)
             for entry_id, fields in streams[0][1] if streams else ():
                 last_id = entry_id
-                self._deliver(fields.get(keys.FIELD, b""))
+                self._deliver(keys.message(fields))
 
     def _deliver(self, data: bytes) -> None:
         try:
