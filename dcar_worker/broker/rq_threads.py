@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from rq import Queue, SimpleWorker
-from rq.exceptions import DequeueTimeout
+from rq.exceptions import NoSuchJobError
 from rq.job import Job
 from rq.serializers import JSONSerializer
+from rq.utils import as_text
 
 from dcar_worker.broker.review_queue import FUNCTION_NAME, LONGEST_JOB_S, QUEUE_NAME
 from dcar_worker.broker.server import Server
@@ -65,7 +66,6 @@ class _ThreadWorker(SimpleWorker):
         """The job is deleted as it starts, so nothing is left of it if this worker dies."""
         with self.connection.pipeline() as pipeline:
             pipeline.delete(job.key)
-            pipeline.lrem(queue.intermediate_queue_key, 0, job.id)
             self.set_state("busy", pipeline)
             self.heartbeat(LONGEST_JOB_S, pipeline)
             pipeline.execute()
@@ -87,7 +87,11 @@ class _ThreadWorker(SimpleWorker):
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, Queue] | None:
-        """Waits in short steps, and lets a lost connection end this worker."""
+        """Waits in short steps, and lets a lost connection end this worker.
+
+        RQ would move the job to a second list, where a fault could leave it.
+        """
+        (queue,) = self.queues
         with self.connection.pipeline() as pipeline:
             self.set_state("idle", pipeline)
             self.heartbeat(pipeline=pipeline)
@@ -95,13 +99,9 @@ class _ThreadWorker(SimpleWorker):
         while not self.retired.is_set():
             if self.should_run_maintenance_tasks:
                 self.heartbeat()
-                self.run_maintenance_tasks()
-            with suppress(DequeueTimeout):
-                return self.queue_class.dequeue_any(
-                    self.queues,
-                    _POLL_S,
-                    connection=self.connection,
-                    job_class=self.job_class,
-                    serializer=self.serializer,
-                )
+                self.run_maintenance_tasks()  # type: ignore[no-untyped-call]
+            if popped := self.connection.blpop([queue.key], _POLL_S):
+                with suppress(NoSuchJobError):  # its review has ended meanwhile
+                    job = _ReviewJob.fetch(as_text(popped[1]), self.connection, self.serializer)
+                    return job, queue
         return None

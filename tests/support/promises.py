@@ -7,7 +7,6 @@ from collections import defaultdict
 _LASTING = (
     *("dcar:audit", "dcar:hosts", "dcar:host-", "dcar:workers", "dcar:in:"),
     *("rq:queues", "rq:workers"),
-    "rq:queue:dcar-reviews:intermediate",  # job ids after a fault, until RQ's next clean-up
 )
 
 

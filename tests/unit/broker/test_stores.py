@@ -1,0 +1,70 @@
+"""The parts of the broker that need no script, on an in-memory server."""
+
+import fakeredis
+import orjson
+import pytest
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+from dcar_worker.broker import audit_stream, keys, sessions
+from dcar_worker.broker.review_queue import QUEUE_NAME, ReviewQueue
+from dcar_worker.broker.reviews import Reviews
+
+
+@pytest.fixture
+def server():
+    return fakeredis.FakeRedis(protocol=2)
+
+
+def queued_calls(server):
+    queue = Queue(QUEUE_NAME, connection=server, serializer=JSONSerializer)
+    return [job.args[0] for job in queue.jobs]
+
+
+def test_a_review_that_lost_its_job_goes_first_and_no_other_is_doubled(server):
+    queue = ReviewQueue(server)
+    queue.enqueue("h:waiting")
+    assert queue.restore(["h:waiting", "h:lost"]) == ["h:lost"]
+    assert queued_calls(server) == ["h:lost", "h:waiting"]
+
+
+def test_a_discarded_review_leaves_no_job(server):
+    queue = ReviewQueue(server)
+    queue.enqueue("h:kept")
+    queue.enqueue("h:cancelled")
+    queue.discard("h:cancelled")
+    assert queued_calls(server) == ["h:kept"]
+    assert len(server.keys("rq:job:*")) == 1
+
+
+def test_a_providers_pause_is_lengthened_but_never_shortened(server):
+    reviews = Reviews(server)
+    reviews.pause_provider("a", 600_000)
+    reviews.pause_provider("a", 1)
+    assert 300_000 < reviews.provider_pause_ms("a") <= 600_000
+    reviews.pause_provider("a", 1_200_000)
+    assert reviews.provider_pause_ms("a") > 600_000
+    assert reviews.provider_pause_ms("b") == 0
+
+
+def test_history_is_the_newest_events_less_those_that_were_trimmed(server):
+    ids = [server.xadd(keys.AUDIT, {"m": orjson.dumps({"n": n})}) for n in range(4)]
+    server.rpush(keys.history("h", "s"), *ids)
+    server.xdel(keys.AUDIT, ids[2])
+    assert sessions.read_history(server, "h", "s", 3) == [{"n": 1}, {"n": 3}]
+
+
+def test_a_reset_reaches_one_session_of_one_host(server):
+    owners = [("h", "s"), ("h", "other"), ("other", "s")]
+    for owner in owners:
+        server.hset(keys.counters(*owner), "total", 1)
+    sessions.reset_session(server, "h", "s")
+    left = [sessions.read_counters(server, *owner) for owner in owners]
+    assert left == [{}, {"total": 1}, {"total": 1}]
+
+
+def test_large_events_are_read_in_small_batches_and_none_is_missed(server):
+    ids = [server.xadd(keys.AUDIT, {"m": b"x" * 2**19}) for _ in range(30)]
+    batches = list(audit_stream.read_forward(server, b"-", b"+"))
+    assert [entry_id for batch in batches for entry_id, _ in batch] == ids
+    assert max(map(len, batches[1:])) <= 4
