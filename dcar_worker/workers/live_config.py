@@ -1,5 +1,6 @@
 """A worker's config as it is now: follows the file, and settles each call's effective config."""
 
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -72,8 +73,11 @@ class LiveConfig:
         self.current = Snapshot(load_config(path))
         #: Why the file as it is now was not taken.
         self.problem: str | None = None
+        #: The file's path, as given and with links resolved.
+        self.paths = self._paths()
 
     def poll(self) -> None:
+        self.paths = self._paths()
         stamp, before = self._stamp(), self._seen
         self._seen = stamp
         # A file that is being saved can be empty for a moment, and would then drop every lock.
@@ -88,6 +92,9 @@ class LiveConfig:
         else:
             self.problem = None
             log.info("config_reloaded", configDigest=self.current.digest)
+
+    def _paths(self) -> list[str]:
+        return sorted({str(self._watched.absolute()), os.path.realpath(self._watched)})
 
     def _stamp(self) -> tuple[int, int, int, int] | None:
         try:

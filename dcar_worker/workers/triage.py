@@ -1,7 +1,10 @@
 """Takes a call through the rules: allows it, asks its host for more, or hands it to review."""
 
+import os
+
 from dcar_client.messages import Call
 from dcar_client.payload import argument_hash
+from dcar_client.place import Place
 from dcar_client.verdict import ErrorCode, Verdict
 from dcar_client.wire import MAX_ROUNDS
 from dcar_worker.broker.calls import Authority, Ending
@@ -28,6 +31,7 @@ _GATE_DISABLED = {
 def triage(parts: Parts, entry: Entry, call: Call, now_ms: int) -> Ending | None:
     """The call's ending, or None if it now waits for its host or for a review."""
     effective = parts.config.current.effective(call.overrides)
+    _guard_own_config(parts, call.action.place)
     sent_ms = min(entry.time_ms, now_ms)  # a host can choose its entry's id
     case = Case(
         entry.host,
@@ -55,6 +59,12 @@ def triage(parts: Parts, entry: Entry, call: Call, now_ms: int) -> Ending | None
             return parts.finisher.allowed_by_rule(case, authority)
         verdict = _escalate(parts, entry, call, case)
     return parts.finisher.ending(case, authority, verdict) if verdict else None
+
+
+def _guard_own_config(parts: Parts, place: Place) -> None:
+    """The host cannot know this worker's `--config`. On one machine, its agent could rewrite it."""
+    if (place.platform == "windows") == (os.name == "nt"):
+        place.gate_code.extend(parts.config.paths)
 
 
 def _escalate(parts: Parts, entry: Entry, call: Call, case: Case) -> Verdict | None:

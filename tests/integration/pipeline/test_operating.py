@@ -98,3 +98,13 @@ def test_logs_metrics_and_health(deploy):
     wait_for(lambda: health() == 200)
     deployed.server.kill()
     wait_for(lambda: health() == 503)
+
+
+def test_an_agent_cannot_rewrite_the_file_that_the_workers_were_started_with(fleet, decide):
+    def rule(tool, name):
+        arguments = {"file_path": name, "content": "{}"} if tool == "write" else {"file_path": name}
+        return decide(tool, arguments, workspace=fleet.directory).rule
+
+    assert rule("write", fleet.config_file.name) == "GATE_PATH"
+    assert rule("write", "other.json") == "WORKSPACE_WRITE"
+    assert rule("read", fleet.config_file.name) == "SAFE_READ"
