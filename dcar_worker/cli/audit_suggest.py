@@ -6,6 +6,7 @@ from typing import Annotated
 import orjson
 import typer
 
+from dcar_client.ask_text import visible
 from dcar_worker.cli.audit_source import Selection, note_trimmed, open_source
 from dcar_worker.cli.options import ConfigOption, JsonOption
 from dcar_worker.cli.output import out, print_json, print_note
@@ -54,7 +55,7 @@ def suggest(
         out.print("shell:\n  trustedCommands:")
         for entry, each in zip(entries, found, strict=True):
             why = f"allowed {each.calls:,} times; saves {each.requests_saved:,} model requests"
-            out.print(f"    - {orjson.dumps(entry).decode()}  # {why}", soft_wrap=True)
+            out.print(f"    - {visible(orjson.dumps(entry).decode())}  # {why}", soft_wrap=True)
         print_note(
             "Add what you agree with to the list you have: a trusted command runs unreviewed, "
             "whatever its script has become. Try the result with `dcar replay --config FILE`."

@@ -19,6 +19,7 @@ from dcar_client.validation import validate
 from dcar_client.wire import MAX_DEPTH, Wire
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
+_ONE_OBJECT = "a line must be one whole JSON object; `jq -c` turns other JSON into such lines"
 
 CallsArgument = Annotated[
     str, typer.Argument(metavar="[FILE]", help="Calls, one JSON object a line. - is stdin.")
@@ -90,10 +91,18 @@ def _parse(number: int, data: bytes) -> CallLine | BrokenLine | None:
     except UnicodeDecodeError:
         return BrokenLine(number, number, "not UTF-8 text; save the file as UTF-8")
     except json.JSONDecodeError as error:
-        return BrokenLine(number, number, f"invalid JSON: {error.msg} (column {error.colno})")
+        return BrokenLine(number, number, _why_not_json(error))
     if not isinstance(record, dict):
-        return BrokenLine(number, number, "a line must be one JSON object")
+        return BrokenLine(number, number, _ONE_OBJECT)
     return _call(number, record)
+
+
+def _why_not_json(error: json.JSONDecodeError) -> str:
+    if "\r" in error.doc:
+        return "lines end with CR alone; save the file with LF or CRLF line ends"
+    if error.doc in ("[", "{"):
+        return _ONE_OBJECT
+    return f"invalid JSON: {error.msg} (column {error.colno})"
 
 
 def _call(number: int, record: dict[str, Any]) -> CallLine | BrokenLine:

@@ -14,13 +14,12 @@ from dcar_client.instructions.profile import loader_options
 from dcar_client.instructions.slots import find_project
 from dcar_client.server_url import parse_url
 from dcar_worker.cli.instructions import ProfileOption
-from dcar_worker.cli.options import ConfigOption, RedisOption, command_app
+from dcar_worker.cli.options import CONSOLE_PORT, ConfigOption, RedisOption, command_app
 from dcar_worker.cli.output import print_note
 from dcar_worker.config.file import load_config
 from dcar_worker.console.serving import choose_token, serving
 from dcar_worker.console.site import Site
 
-DEFAULT_PORT = 8765
 app = command_app()
 
 
@@ -32,7 +31,7 @@ def console(
     ] = None,
     port: Annotated[
         int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes any free port.")
-    ] = DEFAULT_PORT,
+    ] = CONSOLE_PORT,
     read_only: Annotated[bool, typer.Option("--read-only", help="Change no file.")] = False,
     host: Annotated[
         str, typer.Option(metavar="IP", help="Listen here. Beyond loopback it needs --read-only.")

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+CONSOLE_PORT = 8765
+
 RedisOption = Annotated[
     str | None,
     typer.Option(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dcar_client.connection import redacted
-from dcar_worker.cli.options import ConfigOption, RedisOption, command_app
+from dcar_worker.cli.options import CONSOLE_PORT, ConfigOption, RedisOption, command_app
 from dcar_worker.cli.output import print_note
 from dcar_worker.cli.worker import LogLevel, LogLevelOption, MetricsHostOption, MetricsPortOption
 
@@ -19,7 +19,7 @@ def up(
     redis: RedisOption = None,
     config: ConfigOption = None,
     console: Annotated[bool, typer.Option("--console", help="Serve the web console too.")] = False,
-    console_port: Annotated[int, typer.Option(min=0, max=65535, help="Its port.")] = 8765,
+    console_port: Annotated[int, typer.Option(min=0, max=65535, help="Its port.")] = CONSOLE_PORT,
     metrics_port: MetricsPortOption = None,
     metrics_host: MetricsHostOption = "127.0.0.1",
     log_level: LogLevelOption = LogLevel.INFO,

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.processes import ROOT, json_lines, run_dcar
 
 RECOMMENDED = ROOT / "examples/recommended.json"
@@ -56,3 +58,26 @@ def test_the_recommended_config_passes_only_tools_that_stay_in_the_session(outsi
     done = run_dcar("check", "--json", "--config", RECOMMENDED, stdin=calls, cwd=outside_tmp)
     decisions = [result["decision"] for result in json_lines(done.stdout)]
     assert decisions == ["allow"] * 2 + ["escalate"] * 4
+
+
+def test_json_output_cannot_steer_a_terminal(outside_tmp):
+    name = "删\x7f\x9b2J\u202e\U000e0041"
+    done = run_dcar("check", "--json", stdin=bash("ls", id=name), cwd=outside_tmp)
+    assert json.loads(done.stdout)["id"] == name
+    assert '"删\\u007f\\u009b2J\\u202e\\udb40\\udc41"' in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ((bash("ls") * 2).replace("\n", "\r"), "lines end with CR alone"),
+        (json.dumps([json.loads(bash("ls"))]), "one whole JSON object"),
+        (json.dumps([json.loads(bash("ls"))], indent=2), "one whole JSON object"),
+        (json.dumps(json.loads(bash("ls")), indent=2), "one whole JSON object"),
+    ],
+)
+def test_a_file_that_is_not_json_lines_names_the_cause(outside_tmp, text, cause):
+    (outside_tmp / "calls.json").write_bytes(text.encode())
+    done = run_dcar("check", "calls.json", cwd=outside_tmp)
+    assert done.returncode == 1
+    assert cause in done.stderr.splitlines()[0]
