@@ -99,7 +99,9 @@ class _Scan:
         entry = self.entry
         roles = entry.operands[1:] if self.options & entry.replaces_first else entry.operands
         operands = self.operands
-        if entry.default and len(operands) < len(roles) and not (piped and entry.prefers_pipe):
+        # An option's `-` uses the pipe up, as in `rg -f -`.
+        reads_pipe = piped and entry.prefers_pipe and all(v.word.text != "-" for v in self.values)
+        if entry.default and len(operands) < len(roles) and not reads_pipe:
             implied = Word(entry.default, name.source, name.offset, False, entry.default == "~")
             operands = [*operands, implied]
         targets = list(self.values)

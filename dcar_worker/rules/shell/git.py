@@ -6,12 +6,14 @@ from dcar_client.facts.questions import GIT, collapse, join
 from dcar_worker.rules.access import Access, Use
 from dcar_worker.rules.inquiry import texts
 from dcar_worker.rules.outcome import Doubt
-from dcar_worker.rules.platforms import is_absolute, resolved
+from dcar_worker.rules.platforms import exact_key, is_absolute, resolved
 
 _MOST_SETTINGS = 1000
 #: A monitor runs whenever the index is read, and a partial clone fetches what it lacks.
 _ALWAYS = {"core.fsmonitor", "extensions.partialclone", "remote.*.promisor"}
 _ALWAYS |= {"remote.*.partialclonefilter"}
+#: Whoever can edit an included file can choose any setting, also one that is not listed here.
+_ALWAYS |= {"include.*.editable"}
 #: The settings that matter, by what a subcommand reads (`git_reads` in the table).
 _HAZARDS = {
     "refs": set(),
@@ -23,6 +25,8 @@ _HAZARDS = {
 }
 _EXCLUSION = re.compile(r":(?:[!^]|\(exclude\))")
 _PATHSPEC_WILDCARD = re.compile(r"[*?\[\\]")
+_ONE_WILDCARD = re.compile(r"[*?\]]")
+_SEPARATOR = re.compile(r"[/\\]")
 
 
 def check_repository(access: Access, directory: str, reads: frozenset[str]) -> str | None:
@@ -54,12 +58,16 @@ def check_repository(access: Access, directory: str, reads: frozenset[str]) -> s
 
 def check_revision(access: Access, directory: str, top: str | None, text: str) -> None:
     """A word that git may take as a commit, as `commit:path`, as a pathspec or as any file."""
+    # Even after `--`: `git blame -- FILE WORD` reads the last word as an option.
+    if text.startswith("-") and text != "--":
+        raise Doubt("SHELL_OPTIONS")
     if _EXCLUSION.match(text) and ".." not in text:
         return
-    if _PATHSPEC_WILDCARD.search(text):
-        access.check_search_glob(text.rpartition(":")[2].lstrip("!"))
+    _check_wildcards(access, text.rpartition(":")[2].lstrip("!"))
     if ":" not in text or is_absolute(access.platform, text) or access.platform != "windows":
         access.check(Use.SEARCH, directory, text)
+        if top and _may_leave_tree(access.platform, top, text):
+            raise Doubt("SEARCH_SCOPE")
     if ":" not in text:
         return
     # Magic pathspecs, ranges of files and a second colon each hide where the path starts.
@@ -68,3 +76,19 @@ def check_revision(access: Access, directory: str, top: str | None, text: str) -
     for start in (directory, top or directory):
         path = join(access.platform, start, text.partition(":")[2] or ".")
         access.check_name(collapse(access.platform, path))
+
+
+def _check_wildcards(access: Access, pathspec: str) -> None:
+    """Here a wildcard matches `/` too, so a file's name may start at any of them."""
+    if _PATHSPEC_WILDCARD.search(pathspec):
+        access.check_search_glob(pathspec)
+    for wildcard in _ONE_WILDCARD.finditer(pathspec):
+        access.check_search_glob("*" + pathspec[wildcard.end() :])
+
+
+def _may_leave_tree(platform: str, top: str, path: str) -> bool:
+    """Given such a path, `git diff` compares whole directories, with their ignored files."""
+    if ".." in _SEPARATOR.split(path):
+        return True
+    is_rooted = bool(_SEPARATOR.match(path)) or is_absolute(platform, path)
+    return is_rooted and not exact_key(platform, path).startswith(exact_key(platform, top))

@@ -78,10 +78,14 @@ def _entry(name: str, written: dict[str, Any]) -> Entry:
 
 
 def _variant(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A variant adds to the flags and values of its command, and replaces any other field."""
+    """A variant adds to the flags and values of its command, and replaces any other field.
+
+    `without` lists the command's flags that it does not take.
+    """
     merged = {**base, **changes, "variants": []}
     merged["values"] = {**base.get("values", {}), **changes.get("values", {})}
-    merged["flags"] = f"{base.get('flags', '')} {changes.get('flags', '')}"
+    flags = f"{base.get('flags', '')} {changes.get('flags', '')}".split()
+    merged["flags"] = " ".join(set(flags).difference(merged.pop("without", "").split()))
     return merged
 
 

@@ -16,6 +16,8 @@ _SECONDS = 2.0
 _MAX_SUBMODULES = 32
 _OWN_SCOPES = ("local", "worktree")
 _OFF = ("", "false")
+#: With any value at all, these make a partial clone.
+_NEVER_OFF = ("partialclone", "partialclonefilter")
 _URL_WITH_USER = re.compile(r"(?<!ssh)://[^/]*@")
 _GITLINK = re.compile(r"(?:^|\0)160000 [^\t]*\t([^\0]*)")
 #: What `git lfs install` sets, which many machines have without using it.
@@ -48,7 +50,7 @@ class _Survey:
             return {}
         top, git_dir, common_dir, hook = (start / line for line in found[:-1].split("\n"))
         own, inherited = self._settings(top, start)
-        if hook.exists():
+        if hook.exists() or hook.with_suffix(".exe").exists():
             own.add("hook.*.command")
         directories = {str(git_dir.resolve()), str(common_dir.resolve())}
         # `git status` and `git diff` run again in each submodule, under that one's config.
@@ -71,17 +73,23 @@ class _Survey:
         own: set[str] = set()
         inherited = {"diff.external"} if os.environ.get("GIT_EXTERNAL_DIFF") else set()
         has_lfs = False
-        fields = self._output(start, "config", "--list", "--show-scope", "-z").split("\0")
-        for scope, entry in zip(fields[:-1:2], fields[1::2], strict=True):
+        listing = self._output(start, "config", "--list", "--show-scope", "--show-origin", "-z")
+        fields = listing.split("\0")
+        files = set()
+        for scope, origin, entry in zip(fields[:-1:3], fields[1::3], fields[2::3], strict=True):
             key, has_value, value = entry.partition("\n")
             section, *middle, name = key.split(".")
             names = own if scope in _OWN_SCOPES else inherited
+            if names is own:
+                files.add(origin.removeprefix("file:"))
             if section in ("remote", "url") and _URL_WITH_USER.search(entry):
                 names.add("remote.*.credentials")
             if names is inherited and middle == ["lfs"] and _LFS_FILTER.fullmatch(value):
                 has_lfs = True
-            elif not has_value or value not in _OFF:
+            elif not has_value or value not in _OFF or name in _NEVER_OFF:
                 names.add(f"{section}.*.{name}" if middle else key)
+        if any(".git" not in (top / file).resolve().parts for file in files):
+            own.add("include.*.editable")
         if has_lfs and self._list_files(top, "--", ":(attr:filter=lfs)"):
             inherited.add("filter.*.process")
         return own, inherited
@@ -104,12 +112,15 @@ class _Survey:
         return output
 
     def _git(self, directory: Path, *arguments: str) -> str | None:
+        # With no protocol allowed, a partial clone cannot fetch what it lacks.
+        variables = {**os.environ, "GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
+        variables.pop("GIT_CONFIG", None)  # `git config` alone obeys it, and would hide the rest
         done = subprocess.run(
-            [self._program, "-C", str(directory), *arguments],
+            # Since git 2.38, this keeps it from even reading a repository laid out by writes.
+            [self._program, "-c", "safe.bareRepository=explicit", "-C", str(directory), *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            # With no protocol allowed, a partial clone cannot fetch what it lacks.
-            env={**os.environ, "GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"},
+            env=variables,
             timeout=self._deadline - monotonic(),
         )
         return None if done.returncode else os.fsdecode(done.stdout)

@@ -9,6 +9,8 @@ from tests.support.rule_hosts import allowed
         ("core.fsmonitor", "./watch", "git ls-files", None),
         ("core.pager", "./show", "git log", None),
         ("remote.origin.promisor", "true", "git show HEAD", None),
+        ("remote.origin.partialCloneFilter", "", "git show HEAD", None),
+        ("extensions.partialClone", "false", "git show HEAD", None),
         ("diff.external", "./show", "git diff", "git status"),
         ("diff.a.b.textconv", "./show", "git log -p", "git status"),
         ("diff.x.command", "./show", "git diff", "git branch"),
@@ -39,6 +41,25 @@ def test_settings_count_wherever_they_come_from(repository, monkeypatch):
     assert repository.shell("git diff").code == "GIT_CONFIG"
 
 
+def test_no_variable_hides_a_setting(repository, monkeypatch):
+    repository.git("config", "core.fsmonitor", "./watch")
+    monkeypatch.setenv("GIT_CONFIG", str(repository.write("empty.conf")))
+    assert repository.shell("git status").code == "GIT_CONFIG"
+
+
+def test_a_config_that_ordinary_writes_can_edit_is_not_trusted(repository):
+    for file, code in (("more.conf", "READ_COMMAND"), ("../shared.conf", "GIT_CONFIG")):
+        repository.git("config", "include.path", file)
+        repository.write(f".git/{file}", "[blame]\nignoreRevsFile = .env\n")
+        for command in ("git blame README.md", "git -C src blame app.py"):
+            assert repository.shell(command).code == code
+
+
+def test_a_path_in_the_tree_may_be_absolute(repository):
+    assert allowed(repository.shell(f"git diff {repository.workspace}/src docs"))
+    assert repository.shell(f"git diff {repository.workspace}-old docs").code == "SEARCH_SCOPE"
+
+
 def test_a_users_pager_and_unused_lfs_are_let_be(repository):
     config = '[core]\npager = less\n[filter "lfs"]\nclean = git-lfs clean -- %f\n'
     repository.write(repository.home / ".gitconfig", config)
@@ -51,8 +72,10 @@ def test_a_hook_that_status_would_run_is_found_from_any_directory(repository):
     repository.git("config", "core.hooksPath", "hooks")
     repository.write("hooks/pre-commit")
     assert allowed(repository.shell("git -C src status"))
-    repository.write("hooks/post-index-change")
-    assert repository.shell("git -C src status").code == "GIT_CONFIG"
+    for name in ("post-index-change", "post-index-change.exe"):
+        hook = repository.write(f"hooks/{name}")
+        assert repository.shell("git -C src status").code == "GIT_CONFIG"
+        hook.unlink()
 
 
 def test_a_submodules_config_counts(repository):
