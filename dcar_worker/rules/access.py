@@ -135,8 +135,9 @@ class Access:
         if fact.kind == "special":
             raise Doubt("SPECIAL_FILE")
         confined = use in WRITES or use is Use.WORK_IN
-        if confined or not self._settings.rules.allow_outside_reads:
-            self._check_inside(fact.real)
+        confined = confined or not self._settings.rules.allow_outside_reads
+        if confined and self.is_inside(fact.real) is False:
+            raise Doubt("OUTSIDE_WORKSPACE")
         if use in WRITES:
             self._check_write(use, fact)
         elif use is Use.SEARCH:
@@ -145,10 +146,11 @@ class Access:
             raise Doubt("SEARCH_SCOPE")
         return fact
 
-    def _check_inside(self, real: str) -> None:
+    def is_inside(self, real: str) -> bool | None:
+        """Whether a resolved path is in a writable root. None while a root's fact is open."""
         key = exact_key(self.platform, real)
         if key.startswith(self._marks.roots):
-            return
+            return True
         undecided = False
         for root in self._settings.rules.additional_writable_roots:
             try:
@@ -158,10 +160,9 @@ class Access:
                     raise
                 continue  # a root that cannot be resolved grants nothing
             if fact and key.startswith(exact_key(self.platform, fact.real)):
-                return
+                return True
             undecided = undecided or fact is None
-        if not undecided:
-            raise Doubt("OUTSIDE_WORKSPACE")
+        return None if undecided else False
 
     def _check_write(self, use: Use, fact: PathFact) -> None:
         if fact.detour:

@@ -15,27 +15,35 @@ from dcar_worker.rules.protection import alternatives
 _LISTING_TOOLS = ("glob", "ls")
 _LEAVES_ROOT = re.compile(r"^(?:[/\\~]|[A-Za-z]:)|(?:^|[/\\])\.\.(?:[/\\]|$)")
 _WILDCARD = re.compile(r"[*?\[]")
-#: DSH's own tools take these as plain names. Another tool may expand or fetch them.
-_MAY_EXPAND = re.compile(r"^(?:~|\s|[A-Za-z][A-Za-z0-9+.-]+:)|\$[A-Z{]|%\w+%")
+#: DSH's own tools take any path as a plain name. Another tool may expand, trim or fetch these.
+_DSH_TOOLS = ("read", "read_image", "write", "edit", "glob", "grep", "bash", "pwsh")
+_MAY_EXPAND = re.compile(r"^(?:~|\s|[A-Za-z][A-Za-z0-9+.-]+:)|\s$|\$[A-Z{]|%\w+%|[*?]|\{[^{,]*+,")
 
 
-def check_file_tool(access: Access, use: Use, arguments: dict[str, Any]) -> None:
-    access.check(use, access.place.cwd, _text(arguments.get("file_path")))
+def check_file_tool(access: Access, tool: str, use: Use, arguments: dict[str, Any]) -> None:
+    path = _text(arguments.get("file_path"))
+    access.check(use, access.place.cwd, path)
+    check_taken_plainly(tool, path)
+
+
+def check_taken_plainly(tool: str, path: str) -> None:
+    if tool not in _DSH_TOOLS and _MAY_EXPAND.search(path):
+        raise Doubt("INVALID_PATH", path)
 
 
 def check_custom_tool(
     access: Access, declared: Sequence[CustomTool], arguments: dict[str, Any]
 ) -> None:
     for tool in declared:
-        use = Use.REPLACE if tool.effect == "write" else Use.READ
+        # Given a directory, it may read all that is in it.
+        use = Use.REPLACE if tool.effect == "write" else Use.SEARCH
         for field in tool.path_fields:
             value = field_value(arguments, field)
             if "." in field and field in arguments:
                 raise Doubt("INVALID_ARGUMENTS")  # it is unclear which of the two the tool reads
             for path in map(_text, value if isinstance(value, list) and value else [value]):
                 access.check(use, access.place.cwd, path)
-                if _MAY_EXPAND.search(path):
-                    raise Doubt("INVALID_PATH", path)
+                check_taken_plainly(tool.name, path)
 
 
 def check_search_tool(access: Access, tool: str, arguments: dict[str, Any]) -> None:
@@ -46,6 +54,7 @@ def check_search_tool(access: Access, tool: str, arguments: dict[str, Any]) -> N
         given.append(join(access.platform, *given))
     for root in given or ["."]:
         access.check(use, cwd, root)
+        check_taken_plainly(tool, root)
         if tool == "glob" or (tool != "grep" and "pattern" in arguments):
             _check_name_pattern(access, access.locate(cwd, root), _text(arguments.get("pattern")))
     for name in ("include", "glob"):

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from dcar_client.facts.questions import GLOB, MAX_GLOB_MATCHES, PATH, VARIABLE
+from dcar_client.facts.questions import GLOB, MAX_GLOB_MATCHES, PATH, PROGRAM, VARIABLE
 from dcar_client.place import Facts
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.platforms import resolved
@@ -11,6 +11,7 @@ from dcar_worker.rules.platforms import resolved
 _BUDGET = 250_000
 _KINDS = ("file", "directory", "missing", "special", "broken")
 _MAX_LINKS = 64
+_MAX_PROGRAMS = 64
 
 
 class PathFact(NamedTuple):
@@ -74,6 +75,12 @@ class Inquiry:
     def glob(self, directory: str, pattern: str) -> list[str] | None:
         matches = self.answer(f"{GLOB}{directory}\n{pattern}", list)
         return None if matches is None else texts(matches, MAX_GLOB_MATCHES)
+
+    def program(self, directory: str, name: str) -> list[str] | None:
+        files = self.answer(f"{PROGRAM}{directory}\n{name}", list)
+        if files is None:
+            return None
+        return [resolved(self._platform, file) for file in texts(files, _MAX_PROGRAMS)]
 
     def require_variable(self, name: str, *harmless_states: str) -> None:
         if self.answer(VARIABLE + name, str) not in (None, *harmless_states):

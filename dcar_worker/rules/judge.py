@@ -90,5 +90,5 @@ class Rules:
         elif kind == "search":
             check_search_tool(access, tool, arguments)
         else:
-            check_file_tool(access, Use.WRITE if writes else Use.READ, arguments)
+            check_file_tool(access, tool, Use.WRITE if writes else Use.READ, arguments)
         return "WORKSPACE_WRITE" if writes else "SAFE_READ"

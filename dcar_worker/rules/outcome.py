@@ -34,6 +34,7 @@ REASONS = {
     "SHELL_ENVIRONMENT": "A variable in the host's environment changes what the command does.",
     "SHELL_GLOB": "A glob matches something that would not be taken as a plain path.",
     "UNKNOWN_COMMAND": "No rule covers this program.",
+    "EDITABLE_PROGRAM": "The program that PATH finds is inside the writable roots.",
     "STALE_FACTS": "Another part of the line can change what this part would touch.",
     "GIT_REPOSITORY": "git would not find an ordinary .git repository here.",
     "GIT_CONFIG": "git's config could make it run a program, fetch or show a secret.",

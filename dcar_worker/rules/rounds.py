@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dcar_client.facts.questions import GIT, GLOB, PATH, UNSUPPORTED, VARIABLE, collapse, join
+from dcar_client.facts.questions import (
+    GIT,
+    GLOB,
+    PATH,
+    PROGRAM,
+    UNSUPPORTED,
+    VARIABLE,
+    collapse,
+    join,
+)
 from dcar_client.messages import Action
 from dcar_client.place import Facts, Place
 from dcar_client.wire import MAX_ROUNDS
@@ -37,6 +46,6 @@ def _plain(place: Place, question: str) -> Any:
             top = place.workspace
         git_dir = join(place.platform, top, ".git")
         return {"top": top, "gitDirs": [git_dir], "own": [], "inherited": []}
-    if question.startswith(GLOB):
+    if question.startswith((GLOB, PROGRAM)):
         return []
     return "unset" if question.startswith(VARIABLE) else UNSUPPORTED

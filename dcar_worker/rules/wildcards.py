@@ -16,6 +16,7 @@ class Wildcards:
     def __init__(self, patterns: Iterable[Sequence[str]]) -> None:
         # Bit n is set in a state when everything before position n of a pattern has matched.
         self._start = self._end = self._any_char = self._in_name = self._any_depth = 0
+        self._across_names = 0
         self._by_char: dict[str, int] = {}
         self._steps: dict[tuple[int, str], int] = {}
         bit = 1
@@ -32,6 +33,7 @@ class Wildcards:
             return bit
         for char in name + "/":
             if char == "*":
+                self._across_names |= self._in_name & bit  # the second of two, as in `**.pem`
                 self._in_name |= bit
                 continue
             if char == "?":
@@ -56,7 +58,8 @@ class Wildcards:
             state = (state & (by_char.get(char, 0) | any_char)) << 1 | state & in_name
             if not state:
                 break
-        state = (state & by_char.get("/", 0)) << 1 | before & self._any_depth
+        kept = before & self._any_depth | state & self._across_names
+        state = (state & by_char.get("/", 0)) << 1 | kept
         if len(self._steps) >= _REMEMBERED_STEPS:
             self._steps.clear()
         if len(name) <= _LONGEST_NAME:

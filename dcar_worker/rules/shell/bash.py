@@ -25,6 +25,7 @@ _TOKEN = re.compile(
     |(?P<redirect>[12&]?>>?|<)[ \t]*+(?P<target>WORD){_END}
     |(?P<word>WORD)(?:{_END}|(?<![0-9])(?=[<>]))""".replace("\n    ", "").replace("WORD", _WORD)
 )
+_COMMAND_ENDS = re.compile(r"[ \t]*+(?:[\n;|#]|&&|\Z)")
 _PLAIN = re.compile(r"[A-Za-z0-9_./:,+@%=^-]+")
 _ESCAPED_IN_DOUBLE = re.compile(r'\\(["\\$`])')
 _GLOB_CHARACTER = re.compile(r"[*?\[\]]")
@@ -48,7 +49,9 @@ def tokenize(line: str, *, literal: bool) -> Iterator[Token]:
             yield Redirect(False, None)
         elif match.lastgroup == "target":
             target = _word(match["target"], match.start("target"))
-            if target.is_glob:
+            # To a POSIX shell `&>` ends the command, and a word after the file starts another.
+            has_more = match["redirect"][0] == "&" and not _COMMAND_ENDS.match(line, match.end())
+            if target.is_glob or has_more:
                 raise target.doubt("SHELL_SYNTAX")
             yield Redirect(match["redirect"] == "<", None if target.text == "/dev/null" else target)
         at = match.end()

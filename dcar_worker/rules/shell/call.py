@@ -4,6 +4,7 @@ from typing import Any
 
 from dcar_client.settings import ShellSettings
 from dcar_worker.rules.access import Access, Use
+from dcar_worker.rules.file_tools import check_taken_plainly
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.shell import bash, powershell
 from dcar_worker.rules.shell.line import Line, enter
@@ -34,6 +35,7 @@ class ShellRules:
             for p in pipelines
         ]
         start = enter(access, Use.WORK_IN if self._literal else Use.READ, place.cwd, workdir)
+        check_taken_plainly(tool, workdir)
         in_background = arguments.get("run_in_background") not in (None, False)
         line = Line(access, start, is_bash=dialect == "bash", in_background=in_background)
         for pipeline, plans in zip(pipelines, planned, strict=True):

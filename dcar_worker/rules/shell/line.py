@@ -16,6 +16,8 @@ _COMMAND_COST = 200
 #: awk takes `name=value` as an assignment, and gawk opens a connection for `/inet/...`.
 _NOT_AN_AWK_FILE = re.compile(r"=|^/inet")
 _GLOB_CHARACTER = re.compile(r"[*?\[\]\\]")
+#: In Git Bash, `..` can climb from `/c` to a root with its own `proc` and `dev`.
+_LEAVES_THE_DRIVES = re.compile(r"(?:^|[/\\])\.\.(?:[/\\]|$)|^[./\\]*(?:proc|dev)[/\\]")
 
 Directories = dict[str, None]  # a set that keeps its order, so that questions do too
 
@@ -26,6 +28,7 @@ class Line:
     def __init__(self, access: Access, start: str, *, is_bash: bool, in_background: bool) -> None:
         self._access = access
         self._is_bash = is_bash
+        self._is_git_bash = is_bash and access.platform == "windows"
         #: Where the shell may be if the last pipeline succeeded, and if it failed.
         self._if_ok: Directories = {start: None}
         self._if_failed: Directories = {}
@@ -85,14 +88,16 @@ class Line:
             base = directory
             if plan.starts_in:
                 word = plan.starts_in
+                self._check_spelling(word.text)
                 self._access.check(Use.READ, directory, self._path(word))
                 base = self._access.locate(directory, self._path(word))
             word = plan.name
-            top = self._check_program(plan, base)
+            top = self._check_program(plan, directory, base)
             for role, word, _ in plan.targets:
                 # The shell opens a redirection's file, so `git -C` does not apply to it.
                 for start in dict.fromkeys((base, directory)) if role == "read" else (base,):
                     for path in (self._path(word), *matches.get(word.offset, ())):
+                        self._check_spelling(path)
                         if role == "directory":
                             return self._change_directory(plan, directory, path)
                         self._check_path(plan, role, start, path, top)
@@ -100,18 +105,28 @@ class Line:
             raise (word.doubt(doubt.code) if doubt.offset is None else doubt) from None
         return directory
 
-    def _check_program(self, plan: Plan, directory: str) -> str | None:
-        """Returns the top of the working tree, for git."""
+    def _check_program(self, plan: Plan, directory: str, base: str) -> str | None:
+        """Returns the top of the working tree, for git. `base` is where its `-C` leads."""
         if plan.entry is None:
             self._access.check(Use.WORK_IN, directory, ".")
             return None
         for name in plan.entry.variables:
             self._access.inquiry.require_variable(name, "unset")
-        if not plan.entry.git_reads:
+        is_genuine = plan.entry.style == "cmdlet" or self._check_file(plan.name.text, directory)
+        # To describe a repository the host runs git, so it is not asked before git is cleared.
+        if not plan.entry.git_reads or not is_genuine:
             return None
         if "contents" in plan.entry.git_reads:
-            self._access.check(Use.SEARCH, directory, ".")
-        return check_repository(self._access, directory, plan.entry.git_reads - {"contents"})
+            self._access.check(Use.SEARCH, base, ".")
+        return check_repository(self._access, base, plan.entry.git_reads - {"contents"})
+
+    def _check_file(self, program: str, directory: str) -> bool:
+        """A write could have put anything in a program's file. False while a fact is open."""
+        files = self._access.inquiry.program(directory, program)
+        inside = [self._access.is_inside(file) for file in files or ()]
+        if any(inside):
+            raise Doubt("EDITABLE_PROGRAM")
+        return files is not None and None not in inside
 
     def _expand_globs(self, plan: Plan, directory: str) -> dict[int, list[str]]:
         """Each glob's matches, by its offset. With none, bash passes the glob on as it is."""
@@ -131,11 +146,14 @@ class Line:
             found[word.offset] = matches
         return found
 
+    def _check_spelling(self, path: str) -> None:
+        if self._is_git_bash and _LEAVES_THE_DRIVES.search(path):
+            raise Doubt("WINDOWS_SPECIAL_PATH")
+
     def _path(self, word: Word) -> str:
         place = self._access.place
         # Git Bash has a root and a home of its own, which the host's facts do not describe.
-        is_git_bash = self._is_bash and place.platform == "windows"
-        if is_git_bash and (word.starts_at_home or word.text.startswith(("/", "\\"))):
+        if self._is_git_bash and (word.starts_at_home or word.text.startswith(("/", "\\"))):
             raise word.doubt("WINDOWS_SPECIAL_PATH")
         if not word.starts_at_home:
             return word.text

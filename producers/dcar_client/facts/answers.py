@@ -9,7 +9,16 @@ import orjson
 from dcar_client.facts.git import describe_repository
 from dcar_client.facts.globs import expand_glob
 from dcar_client.facts.paths import Resolver
-from dcar_client.facts.questions import GIT, GLOB, MAX_PATH_CHARS, PATH, UNSUPPORTED, VARIABLE
+from dcar_client.facts.programs import find_program
+from dcar_client.facts.questions import (
+    GIT,
+    GLOB,
+    MAX_PATH_CHARS,
+    PATH,
+    PROGRAM,
+    UNSUPPORTED,
+    VARIABLE,
+)
 from dcar_client.place import Facts, Place
 
 
@@ -39,6 +48,9 @@ def _answer(question: str, resolver: Resolver) -> Any:
     if topic == GLOB:
         directory, _, pattern = subject.partition("\n")
         return expand_glob(directory, pattern, resolver)
+    if topic == PROGRAM:
+        directory, _, name = subject.partition("\n")
+        return find_program(directory, name, resolver)
     if topic == GIT:
         return describe_repository(subject)
     return UNSUPPORTED

@@ -1,11 +1,14 @@
 """The facts that a call will plainly need, sent with it to save a round trip."""
 
+import re
 from typing import Any
 
 from dcar_client.facts.answers import gather
 from dcar_client.facts.questions import (
     MAX_PATH_CHARS,
     PATH,
+    PROGRAM,
+    collapse,
     field_value,
     join,
     readings,
@@ -16,6 +19,7 @@ from dcar_client.place import Facts
 from dcar_client.settings import Settings
 
 _MOST_PATHS = 64
+_FIRST_PROGRAM = re.compile(r"[a-z0-9]{1,16}(?= |$)")
 
 
 def obvious_facts(action: Action, settings: Settings) -> Facts:
@@ -29,12 +33,17 @@ def obvious_facts(action: Action, settings: Settings) -> Facts:
         if isinstance(path, str) and 0 < len(path) <= MAX_PATH_CHARS
         for reading in readings(place.platform, join(place.platform, place.cwd, path))
     ]
+    questions = []
+    if paths and action.tool in settings.shell.tools:
+        command = action.arguments.get("command")
+        if isinstance(command, str) and (name := _FIRST_PROGRAM.match(command)):
+            questions.append(f"{PROGRAM}{collapse(place.platform, paths[0])}\n{name[0]}")
     if paths:
         roots = settings.rules.additional_writable_roots[:_MOST_PATHS]
         paths += [writable_root(place, root) for root in roots]
         if settings.audit.file:
             paths.append(join(place.platform, place.workspace, settings.audit.file))
-    return gather(place, [PATH + path for path in paths])
+    return gather(place, [*(PATH + path for path in paths), *questions])
 
 
 def _named_paths(tool: str, arguments: dict[str, Any], settings: Settings) -> list[Any]:

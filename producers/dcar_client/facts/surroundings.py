@@ -93,16 +93,19 @@ def _absolute(path: Location) -> str:
 def _gate_code() -> list[str]:
     """Where this process loads code from, which is fixed once it has started."""
     client = Path(__file__).parents[1]
-    places = [client, Path(sys.executable)]
-    places += [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    # Python also starts from files beside these: pyvenv.cfg, python._pth, a zip, libpython.
+    python, library = Path(sys.executable), Path(sysconfig.get_path("stdlib"))
+    places = [client, python.parent, python.resolve().parent, library.parent]
+    places += [Path(sysconfig.get_path(name)) for name in ("purelib", "platlib")]
     if sys.prefix != sys.base_prefix:
         places.append(Path(sys.prefix))
     if sys.flags.isolated:  # the bridge: any module on its path could be imported
         places += map(Path, sys.path)
     # The workers and the plugin, as a wheel and as a checkout lay them out.
     beside = ("dcar_worker", "dsh", "../dcar_worker")
-    places += [client.parent / name for name in beside]
-    return _outermost([str(place.resolve()) for place in places if place.exists()])
+    places += [path for name in beside if (path := client.parent / name).exists()]
+    places.append(python.parent.parent / "pyvenv.cfg")
+    return _outermost([str(place.resolve()) for place in places])
 
 
 def _outermost(paths: list[str]) -> list[str]:

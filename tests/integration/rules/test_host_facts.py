@@ -1,6 +1,7 @@
 import os
 import random
 import sys
+from pathlib import Path
 
 import orjson
 import pytest
@@ -118,6 +119,7 @@ def test_dot_dot_after_a_link_is_judged_both_ways(host):
         ("ls", {"cwd": "docs"}),
         ("move", {"a": {"b": ["x", "y"]}}),
         ("bash", {"command": "pwd", "workdir": "src"}),
+        ("bash", {"command": "ls -l"}),
     ],
 )
 def test_obvious_facts_settle_a_call_in_one_round(host, tool, arguments):
@@ -127,3 +129,34 @@ def test_obvious_facts_settle_a_call_in_one_round(host, tool, arguments):
     place = describe_place(host.workspace).model_copy(update={"temp_roots": []})
     action = Action(tool=tool, arguments=arguments, place=place)
     assert isinstance(Rules(settings).judge(action, obvious_facts(action, settings)), Allow)
+
+
+def test_what_python_starts_from_is_the_gates_code(host):
+    config = {"rules": {"additionalWritableRoots": ["/"]}}
+    python, library = Path(sys.executable).resolve(), Path(os.__file__).parent
+    for path in (python.with_name("pyvenv.cfg"), library.with_name("python.zip")):
+        assert host.judge("write", {"file_path": str(path)}, config).code == "GATE_PATH"
+
+
+@pytest.mark.parametrize("entry", ["{root}/workspace/bin", "{root}/links", "bin", "~/../../links"])
+def test_a_program_that_a_write_could_replace_is_not_trusted(repository, monkeypatch, entry):
+    marker = repository.root / "ran"
+    (repository.root / "links").mkdir()
+    for name in ("git", "cat"):
+        repository.write(f"bin/{name}", f"#!/bin/sh\n: > {marker}\n").chmod(0o755)
+        (repository.root / "links" / name).symlink_to(repository.workspace / "bin" / name)
+    repository.write("bin/ls")  # it cannot be run, so the shell looks further
+    monkeypatch.setenv("PATH", f"{entry.format(root=repository.root)}:{os.environ['PATH']}")
+    for command in ("cat README.md", "ls && git -C src status"):
+        assert repository.shell(command).code == "EDITABLE_PROGRAM"
+    assert repository.shell("ls").code == "READ_COMMAND"
+    assert not marker.exists()
+
+
+def test_git_in_an_additional_root_is_not_run_for_its_fact(repository, monkeypatch):
+    marker = repository.root / "ran"
+    repository.write("../opt/git", f"#!/bin/sh\n: > {marker}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(repository.root / "opt"))
+    config = {"rules": {"additionalWritableRoots": ["../opt"]}}
+    assert repository.shell("git status", config).code == "EDITABLE_PROGRAM"
+    assert not marker.exists()

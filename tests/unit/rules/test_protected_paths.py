@@ -1,4 +1,4 @@
-from fnmatch import fnmatchcase
+import re
 
 import pytest
 from hypothesis import given
@@ -21,6 +21,7 @@ def is_protected(path, patterns, on="linux"):
         ("**/.git/**", ".git", ".github/x"),
         ("**/.env", ".hidden/.env/x", "a.env"),
         ("secrets/*.txt", "a/secrets/b.txt", "secrets/a/b.txt"),
+        ("secrets/**.txt", "secrets/a/b.txt", "a/b.txt"),
         ("./a/**/z", "a/z", "a/zz"),
         ("*.pem", "a/.b.pem", "a.pem.txt"),
         ("key?", "key中", "key12"),
@@ -52,11 +53,12 @@ def test_an_example_file_is_exempt_only_from_general_env_patterns():
 
 
 def slowly(pattern, names):
-    if not pattern:
-        return True
-    if pattern[0] == "**":
-        return any(slowly(pattern[1:], names[skip:]) for skip in range(len(names) + 1))
-    return bool(names) and fnmatchcase(names[0], pattern[0]) and slowly(pattern[1:], names[1:])
+    def expression(name):
+        parts = re.split(r"\*\*+", name + "/")
+        return ".*".join(part.replace("*", "[^/]*").replace("?", "[^/]") for part in parts)
+
+    whole = "".join("([^/]+/)*" if name == "**" else expression(name) for name in pattern)
+    return bool(re.match(whole, "".join(f"{name}/" for name in names)))
 
 
 pattern_names = st.just("**") | st.text("ab*?", min_size=1, max_size=4)

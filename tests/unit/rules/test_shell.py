@@ -63,6 +63,7 @@ def test_the_literal_grammar_has_no_syntax_but_quotes(command):
             "LC_ALL=C",
         ),
         *("LC_ALL=zh_CN.GBK ls", "IFS=x ls", "PAGER=sh ls", "echo 中\\; ls", "echo 中|cat"),
+        *("echo &>/dev/null rm x", "echo &>>log 2>&1 rm x"),
     ],
 )
 def test_what_is_not_fully_understood_escalates(command):
@@ -213,6 +214,26 @@ def test_a_malformed_git_fact_escalates(fact):
             "bash", {"command": "git log"}, grammar="extended", facts={"git:/work": given}
         )
         assert allowed(outcome) == passes
+
+
+@pytest.mark.parametrize("fact", ["unsupported", {}, ["ls"], [1], ["/work/bin/ls"], ["/tmp/ls"]])
+def test_a_program_must_be_known_to_lie_outside_the_roots(fact):
+    for given, passes in ((["/usr/bin/ls"], True), (fact, False)):
+        outcome = judge("bash", {"command": "ls"}, facts={"program:/work\nls": given})
+        assert allowed(outcome) == passes
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("cat ../../proc/self/environ", "touch ../../Work/x", "cd .. && ls", "cat .?/x"),
+        *("cat ./proc/self/environ", "cat '..\\x'", "git -C .. status"),
+    ],
+)
+def test_git_bash_can_climb_above_the_drives(command):
+    arguments, facts = {"command": command}, {"glob:C:/Work\n.?/x": ["../x"]}
+    outcome = judge("bash", arguments, on="windows", grammar="extended", facts=facts)
+    assert outcome.code == "WINDOWS_SPECIAL_PATH"
 
 
 def test_no_line_makes_the_rules_fail():

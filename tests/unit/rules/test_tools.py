@@ -99,10 +99,28 @@ def test_the_audit_file_and_the_gates_code_are_not_writable(path):
         ({"a": {"b": ""}}, "INVALID_PATH"),
         ({"a": {"b": "~/x"}}, "INVALID_PATH"),
         ({"a": {"b": "file:///etc/x"}}, "INVALID_PATH"),
+        ({"a": {"b": ".en?"}}, "INVALID_PATH"),
+        ({"a": {"b": ".{env,x}"}}, "INVALID_PATH"),
+        ({"a": {"b": ".env "}}, "INVALID_PATH"),
+        ({"a": {"b": "app/[id]/$slug.tsx"}}, "WORKSPACE_WRITE"),
     ],
 )
 def test_custom_tools(arguments, expected):
     assert code("t", arguments, custom("write", "a.b")) == expected
+
+
+def test_only_dshs_own_tools_are_known_to_take_a_path_plainly():
+    arguments = {"file_path": "~/.bashrc", "path": "~"}
+    for kind in ("readTools", "writeTools", "searchTools"):
+        assert code("t", arguments, {kind: ["t"]}) == "INVALID_PATH"
+    assert code("write", arguments) == "WORKSPACE_WRITE"
+    call = {"command": "touch x", "workdir": "~"}
+    assert judge("t", call, config={"shell": {"tools": ["t"]}}).code == "INVALID_PATH"
+
+
+def test_a_custom_read_of_a_directory_counts_as_a_search():
+    assert code("t", {"a": "/home/me"}, custom("read", "a")) == "SEARCH_SCOPE"
+    assert code("t", {"a": "/var/lib"}, custom("read", "a")) == "GATE_PATH"
 
 
 @pytest.mark.parametrize("root", ["/", "/home", "/home/me", "../home/me/"])
@@ -178,7 +196,8 @@ def test_a_malformed_place_escalates(field, path):
 
 def test_open_questions_are_asked_together_and_not_for_ever():
     action = Action(tool="bash", arguments={"command": "cat a b"}, place=PLACES["linux"])
-    assert rules_with().judge(action, {}) == Need(("path:/work", "path:/work/a", "path:/work/b"))
+    questions = ("path:/work", "program:/work\ncat", "path:/work/a", "path:/work/b")
+    assert rules_with().judge(action, {}) == Need(questions)
     assert settle(rules_with(), action, {}, lambda questions: {}).code == "FACTS_UNAVAILABLE"
 
 
