@@ -20,7 +20,6 @@ class Rules:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._protection = Protection(settings.rules)
-        self._shell = ShellRules(settings.shell)
         rules = settings.rules
         self._custom: dict[str, list[CustomTool]] = {}
         for tool in rules.custom_tools:
@@ -36,6 +35,8 @@ class Rules:
             "search": rules.search_tools,
         }
         self._kinds = {name: kind for kind in reversed(in_order) for name in in_order[kind]}
+        allows_write_tool = self._kinds.get("write") in ("write", "trusted", "custom")
+        self._shell = ShellRules(settings.shell, writes_contents=allows_write_tool)
 
     def judge(self, action: Action, facts: Facts) -> Allow | Escalate | Need:
         """Never raises, and never looks at this machine's files."""

@@ -1,5 +1,6 @@
 """Judges one call of a shell tool."""
 
+import re
 from typing import Any
 
 from dcar_client.settings import ShellSettings
@@ -16,13 +17,15 @@ _KNOWN_ARGUMENTS = {"command", "workdir", "description", "timeout", "timeoutMs"}
 _KNOWN_ARGUMENTS |= {"run_in_background", "sandbox_permissions", "justification"}
 #: Whatever a host sets `maxCommandChars` to, it cannot keep a shared worker busy.
 _LONGEST_COMMAND = 65_536
+#: Trusted commands that put files into a PowerShell pipe.
+_MAY_EMIT_FILES = re.compile(r"Get-\w+|gci|gi|ls|dir", re.IGNORECASE)
 
 
 class ShellRules:
-    def __init__(self, settings: ShellSettings) -> None:
+    def __init__(self, settings: ShellSettings, *, writes_contents: bool) -> None:
         self._settings = settings
         self._literal = settings.grammar == "literal"
-        self._planner = Planner(settings)
+        self._planner = Planner(settings, writes_contents=writes_contents)
 
     def check(self, access: Access, tool: str, arguments: dict[str, Any]) -> str:
         """The code to allow with, once no question is open. Raises Doubt."""
@@ -86,4 +89,5 @@ def _check_piped_objects(plans: list[Plan]) -> None:
         habits = plan.entry.pipe if plan.entry else frozenset()
         if index and ("refuses" in habits or ("opens" in habits and carries_files)):
             raise plan.name.doubt("SHELL_SYNTAX")
-        carries_files = carries_files or "emits" in habits
+        carries_files |= "emits" in habits
+        carries_files |= plan.entry is None and bool(_MAY_EMIT_FILES.fullmatch(plan.name.text))

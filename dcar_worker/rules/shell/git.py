@@ -63,7 +63,8 @@ def check_revision(access: Access, directory: str, top: str | None, text: str) -
         raise Doubt("SHELL_OPTIONS")
     if _EXCLUSION.match(text) and ".." not in text:
         return
-    _check_wildcards(access, text.rpartition(":")[2].lstrip("!"))
+    for pathspec in dict.fromkeys((text, text.rpartition(":")[2])):
+        _check_wildcards(access, pathspec.lstrip("!"))
     if ":" not in text or is_absolute(access.platform, text) or access.platform != "windows":
         access.check(Use.SEARCH, directory, text)
         if top and _may_leave_tree(access.platform, top, text):

@@ -47,7 +47,9 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, settings: ShellSettings) -> None:
+    def __init__(self, settings: ShellSettings, *, writes_contents: bool) -> None:
+        """`writes_contents`: the `write` tool has a rule, so a command may do as much."""
+        self._writes_contents = writes_contents
         self._extended = settings.grammar == "extended"
         self._trusted = {(each.executable, *each.args) for each in settings.trusted_commands}
         self._withdrawn = set(map(_program, settings.always_review_commands))
@@ -68,13 +70,17 @@ class Planner:
             plan = Plan(name, None, arguments, unsettles=True, changes_the_shell=changes)
         else:
             plan = self._known(name, arguments, place, dialect, piped and not has_input_file)
+        # What `mkdir` and `touch` make is for their own list to decide.
+        listed = len(plan.targets) if plan.entry and plan.entry.listed_in else 0
         for redirect in command.redirects:
             if redirect.target:
                 plan.targets.append(
                     Target("read" if redirect.is_input else "write", redirect.target)
                 )
-        for target in plan.targets:
+        for index, target in enumerate(plan.targets):
             if target.role in WRITING_ROLES:
+                if index >= listed and not self._writes_contents:
+                    raise target.word.doubt("ALWAYS_REVIEW")
                 if not self._lists["workspaceMutationCommands"]:
                     raise target.word.doubt("UNKNOWN_COMMAND")
                 plan.writes = True

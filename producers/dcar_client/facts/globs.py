@@ -8,6 +8,7 @@ import os
 import re
 from fnmatch import fnmatchcase
 from itertools import islice
+from unicodedata import normalize
 
 from dcar_client.facts.paths import Resolver
 from dcar_client.facts.questions import MAX_GLOB_MATCHES
@@ -63,5 +64,8 @@ def _refuse_per_process(path: str, resolver: Resolver) -> None:
 def _matches(entry: str, pattern: str) -> bool:
     if entry.startswith(".") and not pattern.startswith("."):
         return False
-    # `?` is one byte in the C locale, and one character in others.
-    return fnmatchcase(entry, pattern if entry.isascii() else pattern.replace("?", "*"))
+    if entry.isascii():
+        return fnmatchcase(entry, pattern)
+    # `?` is one byte in the C locale, and one character in others. macOS's bash composes accents.
+    pattern = pattern.replace("?", "*")
+    return fnmatchcase(entry, pattern) or fnmatchcase(normalize("NFC", entry), pattern)

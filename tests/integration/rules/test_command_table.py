@@ -102,3 +102,14 @@ def test_the_real_program_agrees_on_which_options_take_the_next_word(host, entry
         if option in with_value and not (done.returncode and is_missed):
             wrong.append((option, complaint))
     assert not wrong
+
+
+def test_no_program_takes_an_option_after_the_double_dash(repository):
+    """`git blame` does, and so might any entry that is added."""
+    before = repository.snapshot()
+    for entry in PROGRAMS:
+        for operands in ("", "README.md"):
+            command = f"{entry.name} -- {operands} --output=out"
+            if repository.shell(command).code == "READ_COMMAND":
+                run(repository, command)
+                assert repository.snapshot() == before, command

@@ -13,6 +13,7 @@ from tests.support.rule_hosts import allowed
         ("docs/a=b", "awk 1 docs/*", "SHELL_OPTIONS"),
         ("src/lib/.npmrc", "cat */*/.n[o-q]mrc", "PROTECTED_PATH"),
         ("é/credentials.json", "cat ??/*", "PROTECTED_PATH"),
+        ("e\u0301/credentials.json", "cat \u00e9*/*", "PROTECTED_PATH"),
         ("src/a\nb", "cat src/*", "INVALID_PATH"),
         ("docs/x", "touch docs/.?/.?/x*", "WORKSPACE_WRITE"),
         ("docs/x", "touch docs/.?/.?/ho*", "OUTSIDE_WORKSPACE"),

@@ -194,6 +194,23 @@ def test_always_review_commands_come_before_everything(grammar, command):
     assert code(command, grammar, alwaysReviewCommands=names, **NPM_TEST) == "ALWAYS_REVIEW"
 
 
+@pytest.mark.parametrize("rules", [{"alwaysReviewTools": ["write"]}, {"writeTools": []}])
+def test_a_command_writes_no_more_than_the_write_tool_may(rules):
+    def outcome(command):
+        return judge("bash", {"command": command}, config={"rules": rules}, grammar="extended").code
+
+    for command in ("echo a > b", "sed -i p a", "cp a b", "tee a", "mkdir -v a > b"):
+        assert outcome(command) == "ALWAYS_REVIEW"
+    assert outcome("mkdir a && touch a/b") == "WORKSPACE_WRITE"
+
+
+def test_files_from_a_trusted_cmdlet_are_not_opened_further_down_the_pipe():
+    trusted = [{"executable": "dir", "args": ["-Force"]}, *NPM_TEST["trustedCommands"]]
+    for first, expected in (("dir -Force", "SHELL_SYNTAX"), ("npm test", "TRUSTED_COMMAND")):
+        line = f"{first} | Select-String KEY"
+        assert code(line, tool="pwsh", trustedCommands=trusted) == expected
+
+
 def test_a_persistent_shell_or_an_unknown_argument_escalates():
     assert judge("bash", {"command": "pwd"}, persistent_shell=True).code == "PERSISTENT_SHELL"
     assert judge("bash", {"command": "ls", "env": {"PATH": "."}}).code == "INVALID_ARGUMENTS"
