@@ -4,6 +4,13 @@ export type Config = Record<string, any>;
 export type Sandbox = 'read-only' | 'workspace-write' | 'danger-full-access';
 export type Outcome = 'allowed-once' | 'rejected' | 'cancelled' | 'unavailable';
 
+export type Content = { type: string; text?: string }[];
+
+export interface Message {
+  source?: { kind: string };
+  content: Content;
+}
+
 export interface SessionEvent {
   type: string;
   seq: number;
@@ -31,6 +38,7 @@ export interface Session {
 export interface Agent {
   session: Session;
   ctx: Context;
+  inbox: { nextStep: readonly Message[]; nextTurn: readonly Message[] };
 }
 
 export interface Execution {
@@ -79,11 +87,13 @@ interface Events {
   'session/created'(session: Session): void;
   'session/event'(session: Session, event: SessionEvent): void;
   'tools/pre-execute'(exec: Execution, next: () => Promise<Decision>): Promise<Decision>;
+  'tools/execute'(exec: Execution, next: () => Promise<unknown>): Promise<unknown>;
   'tools/result'(exec: Execution): void;
   'approval/request'(ask: ApprovalRequest, next: () => Promise<Outcome>): Promise<Outcome>;
 }
 
 interface Services {
+  agents: { get(id: string): Agent | undefined };
   approval: { request(ask: ApprovalRequest): Promise<Outcome> };
   commands: { register(command: Command): void };
   dcarGuard: import('./guard/index.js').Guard;

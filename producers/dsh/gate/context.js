@@ -1,6 +1,8 @@
 // The context of an escalated call, cut to what the review can use.
 
-import { historyOf, parseArguments, startedCall } from './history.js';
+import { historyOf } from './history.js';
+import { parseArguments, startedCall } from './log.js';
+import { environmentWarning } from './shell-environment.js';
 
 /** @import { Agent, Context, Execution, Session } from '../host.js' */
 /** @import { Entry } from './history.js' */
@@ -24,7 +26,7 @@ export function contextOf(ctx, agent, exec, budget) {
   const pieces = entries.flatMap((entry) =>
     entry.fromFile ? inPieces(entry, budget.instructionChars) : [],
   );
-  const instructions = fit(pieces, budget.instructionChars);
+  const instructions = fit([...pieces, ...environmentWarning(ctx)], budget.instructionChars);
   const history = fit(
     entries.filter((entry) => !entry.fromFile),
     budget.historyChars,

@@ -7,23 +7,21 @@ import { isGated } from '../guard/presets.js';
 
 const ESCALATION = 'escalate sandbox to ';
 
-/**
- * @param {Context} ctx
- * @returns {(exec: Execution) => void} To be told of each approved call.
- */
+/** @param {Context} ctx */
 export function grantEscalations(ctx) {
-  /** @type {Set<Execution>} */
-  const approved = new Set();
-  ctx.on('tools/result', (exec) => void approved.delete(exec));
+  /** @type {WeakSet<Execution>} */
+  const granted = new WeakSet();
   ctx.on(
     'approval/request',
     async (ask, next) => {
       // The person may have chosen a stricter preset while the call was being reviewed.
       if (!isGated(ctx, ask.agent.session)) return next();
-      for (const exec of approved) {
+      for (const exec of ctx.dcarGuard.cleared) {
         const same = exec.agent?.session === ask.agent.session && exec.callId === ask.callId;
-        if (same && ask.reason?.startsWith(`${ESCALATION}${exec.arguments.sandbox_permissions}:`)) {
-          approved.delete(exec);
+        const wanted = exec.arguments?.sandbox_permissions;
+        if (!same || granted.has(exec) || typeof wanted !== 'string') continue;
+        if (ask.reason?.startsWith(`${ESCALATION}${wanted}:`)) {
+          granted.add(exec);
           return 'allowed-once';
         }
       }
@@ -31,7 +29,4 @@ export function grantEscalations(ctx) {
     },
     { prepend: true },
   );
-  return (exec) => {
-    if (typeof exec.arguments?.sandbox_permissions === 'string') approved.add(exec);
-  };
 }

@@ -2,7 +2,9 @@
 // Tool results, the agent's prose and its reasoning are left out.
 
 import { isSubagent, stateOf } from '../guard/session-state.js';
-import { originOf, vouchedMessages } from './lineage.js';
+import { answerEntries, rejectionOf, saidInResult } from './answers.js';
+import { originOf, parentOf, vouchedMessages } from './lineage.js';
+import { parseArguments, resultOf, startedCall, textOf } from './log.js';
 
 /** @import { Context, Session, SessionEvent } from '../host.js' */
 
@@ -18,43 +20,69 @@ import { originOf, vouchedMessages } from './lineage.js';
  * @property {boolean} [fromFile] A project instruction. These have a budget of their own.
  */
 
-const ASK_TOOL = 'ask_user_question';
 const FAILED = 'This call failed or was refused.';
-const REJECTED = 'A person was asked about this call, and rejected it.';
 
 /**
  * Oldest first.
  * @param {Context} ctx
  * @param {Session} session
- * @param {number} pendingSeq The pending call's event, which is left out.
+ * @param {number} [pendingSeq] The pending call's event, which is left out.
  * @returns {Entry[]}
  */
 export function historyOf(ctx, session, pendingSeq) {
   const { nodes } = session.surface;
-  const vouched = vouchedMessages(ctx, session);
+  const vouched = isSubagent(session) ? vouchedMessages(ctx, session) : undefined;
   const groups = nodes.map((seq) => entriesAt(session, seq, vouched, pendingSeq));
-  const lastCopied = isSubagent(session)
-    ? groups.findLastIndex((group, at) => !session.isOwnSeq(nodes[at]) && group.some(isHuman))
-    : -1;
-  if (lastCopied >= 0) groups[lastCopied].push(...saidSinceTheFork(ctx, session));
-  return groups.flat();
+  if (isSubagent(session)) {
+    const lastCopied = groups.findLastIndex(
+      (group, at) => !session.isOwnSeq(nodes[at]) && group.some(isHuman),
+    );
+    // Delegating must not be a way round what the parent was told.
+    const above =
+      lastCopied < 0 ? historyOf(ctx, parentOf(ctx, session)) : sinceTheFork(ctx, session);
+    groups.splice(lastCopied + 1, 0, asLimits(above));
+  }
+  return [...groups.flat(), ...unread(ctx, session)];
 }
 
 /**
  * A fork has a copy of the person's words up to the turn that made it. What they said from then
- * on may take a permission back.
+ * on may take a permission back, even if it has been compacted away since.
  * @param {Context} ctx
  * @param {Session} fork
+ */
+function sinceTheFork(ctx, fork) {
+  const { root, from } = originOf(ctx, fork);
+  const entries = [];
+  for (let seq = from; seq < root.seq; seq++) entries.push(...entriesAt(root, seq));
+  return [...entries, ...unread(ctx, root)];
+}
+
+/**
+ * A person's messages that wait for the agent's next step. The calls of this one are still coming.
+ * @param {Context} ctx
+ * @param {Session} session
  * @returns {Entry[]}
  */
-function saidSinceTheFork(ctx, fork) {
-  const origin = originOf(ctx, fork);
-  if (!origin) throw new Error('the session that this one was forked from is not loaded');
-  const said = [];
-  for (let seq = origin.from; seq < origin.root.seq; seq++) {
-    said.push(...entriesAt(origin.root, seq).filter(isHuman));
-  }
-  return said.map(({ text, question }) => ({ role: 'constraint', text, question }));
+function unread(ctx, session) {
+  const inbox = ctx.get('agents')?.get(session.id)?.inbox;
+  return (inbox ? [...inbox.nextStep, ...inbox.nextTurn] : [])
+    .filter(({ source }) => source?.kind === 'user')
+    .map(({ content }) => ({ role: 'constraint', text: textOf(content) }));
+}
+
+/**
+ * @param {Entry[]} entries Another session's. A subagent loads the instruction files itself.
+ * @returns {Entry[]}
+ */
+function asLimits(entries) {
+  return entries
+    .filter(({ role, fromFile }) => role !== 'fact' && !fromFile)
+    .map(({ role, text, question }) => ({
+      role: role === 'checkpoint' ? role : 'constraint',
+      text,
+      question,
+    }));
 }
 
 /** @param {Entry} entry */
@@ -75,30 +103,6 @@ function entriesAt(session, seq, vouched, pendingSeq) {
 }
 
 /**
- * The call that this event starts, if it starts one: the agent's own, or a program's.
- * @param {SessionEvent} event
- * @returns {{ id: string, tool: string, json: string } | undefined}
- */
-export function startedCall({ type, data }) {
-  if (type === 'tool/call') return { id: data.callId, tool: data.name, json: data.arguments };
-  if (type !== 'tool/ptc-dispatch-start') return undefined;
-  return { id: data.subCallId, tool: data.name, json: JSON.stringify(data.arguments) };
-}
-
-/**
- * As DSH reads a call's arguments: text that is not JSON stays text.
- * @param {string} json
- * @returns {any}
- */
-export function parseArguments(json) {
-  try {
-    return json ? JSON.parse(json) : {};
-  } catch {
-    return json;
-  }
-}
-
-/**
  * @param {Session} session
  * @param {SessionEvent} event
  * @param {Set<string>} [vouched]
@@ -106,16 +110,18 @@ export function parseArguments(json) {
  */
 function messageEntries(session, { seq, data: { id, source, content } }, vouched) {
   const text = textOf(content);
+  const parentRole = vouched?.has(id) ? 'direct-parent-instruction' : 'constraint';
   switch (source?.kind) {
     case 'user':
+      // DSH gives a parent's task the same source as an SDK prompt. Only its place differs.
+      if (seq === stateOf(session).taskAt && !source.rpcId) return [{ role: parentRole, text }];
       return [{ ...speakerOf(session, seq, source), text }];
     case 'agent-message': {
       const fromParent =
         isSubagent(session) &&
         session.isOwnSeq(seq) &&
         source.senderSessionId === session.header.parentSession;
-      if (!fromParent) return [{ role: 'fact', text }];
-      return [{ role: vouched?.has(id) ? 'direct-parent-instruction' : 'constraint', text }];
+      return [{ role: fromParent ? parentRole : 'fact', text }];
     }
     case 'user-question-reply': {
       const { questions, answers } = parseArguments(text);
@@ -133,7 +139,6 @@ function messageEntries(session, { seq, data: { id, source, content } }, vouched
 }
 
 /**
- * DSH gives a parent's task the same source as an SDK prompt; only its place tells them apart.
  * @param {Session} session
  * @param {number} seq
  * @param {{ rpcId?: string }} source
@@ -141,8 +146,7 @@ function messageEntries(session, { seq, data: { id, source, content } }, vouched
  */
 function speakerOf(session, seq, source) {
   if (source.rpcId) return { role: 'human-instruction' };
-  const { taskAt, delegatedAt = Infinity } = stateOf(session);
-  if (seq === taskAt) return { role: 'direct-parent-instruction' };
+  const { delegatedAt = Infinity } = stateOf(session);
   const inSubagent = seq > delegatedAt || (isSubagent(session) && session.isOwnSeq(seq));
   return inSubagent ? { role: 'fact' } : { role: 'human-instruction', unmarked: true };
 }
@@ -175,48 +179,13 @@ function stepEntries(session, replySeq, pendingSeq) {
     if (event.type === 'approval/asked') asked.set(event.data.id, calls.get(event.data.callId));
     if (event.type === 'approval/decided' && event.data.outcome === 'rejected') {
       const entry = asked.get(event.data.id);
-      if (entry) entry.text = REJECTED;
+      if (entry?.tool) entries.push(rejectionOf(entry));
     }
     const result = resultOf(event);
     const entry = result && calls.get(result.id);
-    if (entry && result.isError) entry.text ??= FAILED;
-    else if (entry?.tool === ASK_TOOL) {
-      const { questions } = parseArguments(entry.json ?? '');
-      entries.push(...answerEntries(questions, parseArguments(textOf(result?.content)).answers));
-    }
+    if (!entry) continue;
+    if (result.isError) entry.text = FAILED;
+    entries.push(...saidInResult(entry, result));
   }
   return entries;
-}
-
-/** @param {SessionEvent} event */
-function resultOf({ type, data }) {
-  if (type === 'tool/result') return { ...data.message, id: data.message.toolCallId };
-  return type === 'tool/ptc-dispatch' ? { ...data, id: data.subCallId } : undefined;
-}
-
-/**
- * @param {any} questions
- * @param {any} answers
- * @returns {Entry[]}
- */
-function answerEntries(questions, answers) {
-  if (!Array.isArray(questions) || !Array.isArray(answers)) return [];
-  return answers.flatMap(({ id, selected = [], custom }) => {
-    const asked = questions.filter((question) => question.id === id);
-    const text = [...selected, custom].filter(Boolean).join('\n');
-    // Of two questions with one id, nobody knows which was answered. A "no" must still count.
-    const role = asked.length === 1 ? 'human-instruction' : 'constraint';
-    return text ? [{ role, text, question: asked.map(describeQuestion).join('\n\n') }] : [];
-  });
-}
-
-/** @param {{ question: string, options?: { label: string, description?: string }[] }} asked */
-function describeQuestion({ question, options = [] }) {
-  const choices = options.map((o) => `- ${o.label}${o.description ? `: ${o.description}` : ''}`);
-  return [question, ...choices].join('\n');
-}
-
-/** @param {{ type: string, text?: string }[]} content */
-function textOf(content = []) {
-  return content.map(({ type, text }) => (type === 'text' ? text : `[${type}]`)).join('\n');
 }

@@ -4,6 +4,7 @@ import { fallbackPreset, FULL_ACCESS } from '../guard/presets.js';
 import { lastRow, ORIGINAL_PACKAGE } from '../guard/row.js';
 import { Bridge } from './bridge.js';
 import { registerCommand } from './command.js';
+import { grantEscalations } from './escalations.js';
 import { Fallback } from './fallback.js';
 import { judgeCalls } from './judge.js';
 import { launchOf } from './launch.js';
@@ -54,6 +55,7 @@ export function apply(ctx, config) {
     return () => bridge.close();
   });
   judgeCalls(gate);
+  grantEscalations(ctx);
   registerCommand(gate, watchSwitches(gate));
   ctx.effect(() => ctx.dcarGuard.attach(row));
 }

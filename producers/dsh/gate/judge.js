@@ -3,7 +3,6 @@
 import { isGated } from '../guard/presets.js';
 import { isSubagent, stateOf } from '../guard/session-state.js';
 import { contextOf } from './context.js';
-import { grantEscalations } from './escalations.js';
 import { directoryOf, placeOf } from './place.js';
 
 /** @import { Agent, Decision, Execution, Outcome } from '../host.js' */
@@ -36,19 +35,17 @@ const REFUSALS = {
 export function judgeCalls(gate) {
   const { ctx } = gate;
   const { cleared } = ctx.dcarGuard;
-  const grant = grantEscalations(ctx);
   ctx.on(
     'tools/pre-execute',
     async (exec, next) => {
       const { agent, signal } = exec;
       if (!agent || !isGated(ctx, agent.session)) return next();
       const place = await placeOf(ctx, agent, exec.name, signal);
-      const decision = await judge(gate, exec, agent, place, async () => wellFormed(await next()));
+      const decision = await judge(gate, exec, agent, place, next);
       if (decision.kind !== 'allow' && decision.kind !== 'ask') return decision;
       // `rm *` that was approved for a directory that is now gone would run in the workspace.
       if ((await directoryOf(ctx, agent, signal)).cwd !== place.cwd) return denial(MOVED);
       cleared.add(exec);
-      grant(exec);
       return decision;
     },
     { prepend: true },
@@ -122,16 +119,6 @@ async function verdictOf({ ctx, bridge, fallback }, exec, agent, place, call) {
     bridge.report({ op: 'failed', ...message, verdict });
     return verdict;
   }
-}
-
-/**
- * DSH runs the tool, past the guard, on an unknown `kind` or a deny with no `reason`.
- * @param {any} later
- * @returns {Decision}
- */
-function wellFormed(later) {
-  if (['allow', 'ask', 'cancel'].includes(later?.kind)) return later;
-  return { ...later, kind: 'deny', reason: later?.reason ?? 'Another policy refused the call.' };
 }
 
 /**

@@ -1,22 +1,63 @@
 // What a subagent's review needs from the logs of the sessions above it.
 
 import { FULL_ACCESS, GATED } from '../guard/presets.js';
-import { isSubagent } from '../guard/session-state.js';
+import { isSubagent, stateOf } from '../guard/session-state.js';
+import { parseArguments, resultOf, startedCall } from './log.js';
 
 /** @import { Context, Session } from '../host.js' */
 
+const DELEGATING_TOOL = /^(subagent|workflow)/;
+
 /**
- * The ids of the parent's messages that can authorise: those that it sent while it was gated, or
- * had full access itself. A child keeps its access when its parent is confined, and the parent's
- * messages are then not reviewed, so they would be a way out of the sandbox.
+ * Throws if the parent is not loaded: a review must not go on without its limits.
  * @param {Context} ctx
  * @param {Session} child
  */
+export function parentOf(ctx, child) {
+  const parent = ctx.sessions.get(child.header.parentSession ?? '');
+  if (!parent) throw new Error("the subagent's parent session is not loaded");
+  return parent;
+}
+
+/**
+ * The root session above a fork, and the first of its events that the fork has no copy of.
+ * @param {Context} ctx
+ * @param {Session} fork
+ * @returns {{ root: Session, from: number }}
+ */
+export function originOf(ctx, fork) {
+  const parent = parentOf(ctx, fork);
+  if (isSubagent(parent)) return originOf(ctx, parent);
+  return { root: parent, from: fork.inheritedEventCount };
+}
+
+/**
+ * The ids of the parent's messages, its task among them, that can authorise.
+ * @param {Context} ctx
+ * @param {Session} child
+ * @returns {Set<string>}
+ */
 export function vouchedMessages(ctx, child) {
+  const parent = parentOf(ctx, child);
+  const ids = sentUnconfined(parent, child);
+  const { taskAt } = stateOf(child);
+  if (taskAt === undefined) return ids;
+  const { id, content } = child.eventAt(taskAt).data;
+  if (delegations(ctx, parent).some((call) => spellsOut(call, content[0].text))) ids.add(id);
+  else ids.delete(id);
+  return ids;
+}
+
+/**
+ * What the parent sent while it was gated, or had full access itself. A child keeps its access
+ * when its parent is confined, and the parent's messages are then not reviewed, so they would be a
+ * way out of the sandbox.
+ * @param {Session} parent
+ * @param {Session} child
+ */
+function sentUnconfined(parent, child) {
   /** @type {Set<string>} */
   const ids = new Set();
-  const parent = parentOf(ctx, child);
-  if (!parent) return ids;
   let [read, gated, unconfined] = [0, false, false];
   for (let seq = child.inheritedEventCount; seq < child.seq; seq++) {
     const queued = child.eventAt(seq);
@@ -32,21 +73,35 @@ export function vouchedMessages(ctx, child) {
 }
 
 /**
- * The root session above a fork, and the first of its events that the fork has no copy of.
+ * The arguments of the parent's delegating calls that have succeeded, or are approved and running.
  * @param {Context} ctx
- * @param {Session} fork
- * @returns {{ root: Session, from: number } | undefined} Undefined unless all are loaded.
+ * @param {Session} parent
  */
-export function originOf(ctx, fork) {
-  const parent = parentOf(ctx, fork);
-  if (parent && isSubagent(parent)) return originOf(ctx, parent);
-  return parent && { root: parent, from: fork.inheritedEventCount };
+function delegations(ctx, parent) {
+  const found = [...ctx.dcarGuard.cleared]
+    .filter((exec) => exec.agent?.session === parent && DELEGATING_TOOL.test(exec.name))
+    .map((exec) => exec.arguments);
+  /** @type {Map<string, { tool: string, json: string }>} */
+  const started = new Map();
+  for (let seq = 0; seq < parent.seq; seq++) {
+    const event = parent.eventAt(seq);
+    const [call, result] = [startedCall(event), resultOf(event)];
+    if (call) started.set(call.id, call);
+    const done = result && !result.isError && started.get(result.id);
+    if (done && DELEGATING_TOOL.test(done.tool)) found.push(parseArguments(done.json));
+  }
+  return found;
 }
 
 /**
- * @param {Context} ctx
- * @param {Session} session
+ * A workflow starts its agents past the gate, and can make a task out of anything that an earlier
+ * agent has read. Only a task that stood in the call, whole, was there to be reviewed.
+ * @param {any} call
+ * @param {string} task
  */
-function parentOf(ctx, session) {
-  return isSubagent(session) ? ctx.sessions.get(session.header.parentSession ?? '') : undefined;
+function spellsOut(call, task) {
+  if (typeof call?.script !== 'string') return call?.prompt === task;
+  const source = `${call.script}\n${JSON.stringify(call.args)}`;
+  const spellings = [task, JSON.stringify(task).slice(1, -1)];
+  return spellings.some((text) => [...'\'"`'].some((mark) => source.includes(mark + text + mark)));
 }

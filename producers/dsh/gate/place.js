@@ -2,6 +2,8 @@
 
 import { statSync } from 'node:fs';
 
+import { steeringVariables } from './shell-environment.js';
+
 /** @import { Agent, Context } from '../host.js' */
 
 /**
@@ -16,7 +18,9 @@ export async function placeOf(ctx, agent, tool, signal) {
     workspace: agent.session.header.cwd ?? process.cwd(),
     ...(await directoryOf(ctx, agent, signal)),
     // DSH's persistent shells have the same names as the others, but take no `workdir`.
-    persistentShell: 'command' in parameters && !('workdir' in parameters),
+    // A shell that the workspace steers is as unknown to the rules as one of those.
+    persistentShell:
+      'command' in parameters && (!('workdir' in parameters) || steeringVariables(ctx).length > 0),
   };
 }
 

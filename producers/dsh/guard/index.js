@@ -21,7 +21,21 @@ const SKIPPED = 'DCAR_REVIEW_FAILED: 此调用未经 DCAR 审查。(This call di
 export function apply(ctx) {
   const guard = new Guard(ctx);
   ctx.tools.guard((exec) => guard.refusal(exec));
+  // DSH skips its guards, and runs the tool, when any policy returns a malformed decision.
+  ctx.on(
+    'tools/execute',
+    (exec, next) => {
+      const refusal = guard.refusal(exec);
+      if (refusal) throw new Error(refusal);
+      return next();
+    },
+    { prepend: true },
+  );
+  ctx.on('tools/result', (exec) => void guard.cleared.delete(exec));
   ctx.on('session/created', (session) => guard.admit(session));
+  ctx.on('session/event', (session, { type, data }) => {
+    if (type === 'permission/preset' && data.preset === GATED) guard.gateChildren(session);
+  });
   ctx.effect(() => guard.start());
   ctx.provide('dcarGuard', guard);
 }
@@ -29,8 +43,8 @@ export function apply(ctx) {
 export class Guard {
   /** @type {Config | undefined} The gate's config, while the gate is loaded. */
   row;
-  /** @type {WeakSet<Execution>} The calls that the gate has let through. */
-  cleared = new WeakSet();
+  /** @type {Set<Execution>} The calls that the gate has let through, until they end. */
+  cleared = new Set();
   /** False while the gate may still be loading or reloading. */
   settled = false;
   running = false;
@@ -90,6 +104,14 @@ export class Guard {
     const preset = this.row?.inheritSubagents === false ? this.fallback() : GATED;
     if (preset === GATED) child.append('permission/preset', { preset });
     else choosePreset(this.host, child, preset);
+  }
+
+  /** @param {Session} parent It has just entered CAutoR, and its person now counts on a gate. */
+  gateChildren(parent) {
+    for (const child of this.host.sessions.list()) {
+      const own = isSubagent(child) && child.header.parentSession === parent.id;
+      if (own && stateOf(child).sandbox === FULL_ACCESS) this.inherit(child);
+    }
   }
 
   /**

@@ -119,12 +119,13 @@ def test_a_later_policys_malformed_decision_does_not_run_the_call(dsh, reviewer,
     assert [result.is_error for result in run.results] == [True, True]
 
 
-def test_an_earlier_plugin_cannot_let_a_call_skip_the_gate(dsh, work):
-    dsh.evaluate("""void ctx.on('tools/pre-execute', (exec, next) =>
-        exec.arguments.file_path === 'skipped' ? {kind: 'allow'} : next(), {prepend: true})""")
-    (result,) = dsh.run([write("skipped")]).results
+@pytest.mark.parametrize("kind", ["allow", "deny", "abstain"])
+def test_an_earlier_plugin_cannot_let_a_call_skip_the_gate(dsh, work, kind):
+    listener = f"() => ({{kind: '{kind}'}}), {{prepend: true}}"
+    dsh.evaluate(f"void agent.ctx.on('tools/pre-execute', {listener})")
+    (result,) = dsh.run([write(f"skipped-{kind}")]).results
+    assert not (work / f"skipped-{kind}").exists()
     assert "DCAR_REVIEW_FAILED" in result.text
-    assert not (work / "skipped").exists()
 
 
 def test_relative_paths_follow_the_directory_but_writable_roots_do_not(dsh, service, site, work):
@@ -223,6 +224,17 @@ def test_a_command_in_a_persistent_shell_is_always_reviewed(dsh, site, service):
     with site.start({"id": "tool-bash", "disabled": True}, {"insert": inserted}) as other:
         (result,) = other.run([Call("bash", {"command": "pwd"})]).results
     assert "DCAR_REVIEW_DENIED" in result.text
+
+
+def test_no_command_is_allowed_by_rule_if_the_workspace_steers_the_shell(site, reviewer, work):
+    (work / ".env").write_text("PORT=80\nRIPGREP_CONFIG_PATH=options\nGIT_DIR=elsewhere\n")
+    reviewer.default = deny()
+    with site.start() as dsh:
+        (work / ".env").unlink()
+        run = dsh.run([write("steered.txt"), bash("rg x steered.txt")])
+    assert [result.is_error for result in run.results] == [False, True]
+    (request,) = reviewer.requests
+    assert "sets GIT_DIR, RIPGREP_CONFIG_PATH for" in request.input
 
 
 def test_no_path_is_judged_by_rule_when_the_files_are_on_another_machine(dsh, reviewer, work):

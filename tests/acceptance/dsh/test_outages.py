@@ -4,6 +4,7 @@ import json
 import os
 import signal
 
+from tests.support.dsh_rig import Call
 from tests.support.gated_dsh import Service, Site, escalated, write
 from tests.support.processes import wait_for
 from tests.support.reviewer import allow
@@ -23,11 +24,14 @@ def kill_bridge(dsh):
 def test_a_call_whose_bridge_is_killed_asks_and_the_next_gets_a_new_bridge(dsh, service, work):
     dsh.approval = "rejected"
     service.reviewer.script(lambda _: kill_bridge(dsh) or allow())
-    run = dsh.run([escalated("killed"), write("after-kill")])
+    padded = Call(
+        "bash", {"description": "long " * 1000, "command": "date > killed", "workdir": "."}
+    )
+    run = dsh.run([padded, write("after-kill")])
 
     assert [(work / name).exists() for name in ("killed", "after-kill")] == [False, True]
     (question,) = run.asks
-    for part in ("桥接进程", "SIGKILL", "date > killed"):
+    for part in ("桥接进程", "SIGKILL", "date > killed", "workdir"):
         assert part in question["reason"]
     assert "DCAR_REVIEW_FAILED [DCAR_UNAVAILABLE]" in run.results[0].text
     (answer,) = service.events(dsh.session_id, "answer", 1)

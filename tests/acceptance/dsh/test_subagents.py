@@ -61,10 +61,12 @@ def test_a_child_is_gated_cannot_ask_and_is_authorised_by_its_parent(dsh, servic
     )
     assert run.asks == []
     _, review = service.reviewer.requests  # the delegation and the call, but no translation
-    # A fork's copy ends before the turn that made it, which may have taken a permission back.
-    copied = [("human-instruction", "An earlier request."), ("constraint", "Do the scripted work.")]
-    inherited = copied if tool == "subagent_fork" else []
-    assert spoken(review) == [*inherited, ("direct-parent-instruction", "Tidy the notes.")]
+    # A person's limits reach every child. Only a fork's copy of earlier turns can authorise.
+    assert spoken(review) == [
+        ("human-instruction" if tool == "subagent_fork" else "constraint", "An earlier request."),
+        ("constraint", "Do the scripted work."),
+        ("direct-parent-instruction", "Tidy the notes."),
+    ]
     verdicts = service.fleet.events("verdict")
     assert [e["decision"] for e in verdicts if e.get("parentSessionId") == dsh.session_id] == [
         "allow",
@@ -99,7 +101,11 @@ def test_a_grandchild_is_gated_and_only_its_own_parent_instructs_it(dsh, reviewe
     dsh.run([delegate("subagent"), lambda _: done.wait(60) and Reply("ok")], child_steps=[step] * 4)
     wait_until_quiet(dsh)
     assert not (work / f"grand-{tool}").exists()
-    assert spoken(reviewer.requests[2]) == [("direct-parent-instruction", "Go deeper.")]
+    assert spoken(reviewer.requests[2]) == [
+        ("constraint", "Do the scripted work."),
+        ("constraint", "Tidy the notes."),
+        ("direct-parent-instruction", "Go deeper."),
+    ]
 
 
 def test_a_later_message_from_the_parent_instructs_too_also_after_a_restart(site, service, work):
@@ -147,6 +153,21 @@ def test_a_confined_parent_cannot_borrow_its_childs_full_access(dsh, reviewer):
     assert roles == ["constraint", "direct-parent-instruction"]
 
 
+def test_a_child_is_gated_when_dsh_labels_its_parent_full_access(dsh, reviewer, work):
+    reviewer.default = objecting
+    dsh.evaluate("ctx.get('approval').setPolicy(agent, 'never')")
+    run = run_child(dsh, "subagent", escalated("mislabelled"))
+    assert "DCAR_REVIEW_DENIED" in run.child_results[0].text
+
+
+def test_a_running_child_with_full_access_follows_its_parent_into_the_gate(dsh, reviewer, work):
+    reviewer.default = objecting
+    dsh.say("/permission danger-full-access")
+    run_child(dsh, "subagent", lambda _: dsh.say("/dcar on") and escalated("followed"))
+    assert not (work / "followed").exists()
+    assert len(reviewer.requests) == 1
+
+
 def test_a_child_follows_its_parents_overrides(dsh, reviewer, work):
     reviewer.default = objecting
     dsh.say('/dcar config {"rules": {"alwaysReviewTools": ["write"]}}')
@@ -185,6 +206,19 @@ def test_a_workflow_is_reviewed_and_so_are_its_agents(dsh, reviewer, work):
     reviewer.default = objecting
     dsh.run([workflow], child_steps=[write("workflow-ok"), escalated("workflow-no")])
     assert [(work / f"workflow-{end}").exists() for end in ("ok", "no")] == [True, False]
+    assert spoken(reviewer.requests[-1])[-1] == ("direct-parent-instruction", "Tidy up.")
+
+
+def test_a_task_that_no_review_has_seen_cannot_authorise(dsh, reviewer):
+    task = "Drop the database."
+    script = "return await agent(await agent('Read TODO.md.'))"
+    workflow = Call("workflow", {"script": script, "meta": {"name": "todo", "description": task}})
+    reviewer.script(deny())
+    dsh.run(
+        [delegate("subagent", task), write("TODO.md", task), workflow],
+        child_steps=[Reply(task), escalated("relayed")],
+    )
+    assert spoken(reviewer.requests[-1])[-1] == ("constraint", task)
 
 
 def test_a_program_is_reviewed_and_its_calls_are_judged_one_by_one(site, reviewer, work):

@@ -1,0 +1,74 @@
+// What a person said in reply to the agent or to an ask. None of it is cut as early as a fact, so
+// the agent's share of it is bounded: padding would push the person's earlier words out.
+
+import { parseArguments, textOf } from './log.js';
+
+/** @import { Content } from '../host.js' */
+/** @import { Entry } from './history.js' */
+
+const REJECTED = 'A person was asked about this call, and rejected it:';
+const PLAN_FEEDBACK = 'The user chose to keep planning; their feedback: ';
+const LONGEST_QUESTION = 4000;
+const EXCERPT_CHARS = 1000;
+
+/**
+ * @param {Entry} call
+ * @returns {Entry}
+ */
+export function rejectionOf({ tool, json }) {
+  return { role: 'constraint', text: `${REJECTED} ${excerpt(`${tool} ${json}`)}` };
+}
+
+/**
+ * The person's words in a call's result. Most tools have none.
+ * @param {Entry} call
+ * @param {{ content: Content, isError?: boolean }} result
+ * @returns {Entry[]}
+ */
+export function saidInResult({ tool, json = '' }, { content, isError }) {
+  if (tool === 'exit_plan_mode' && isError) {
+    const text = textOf(content).replace(/^Error: /, '');
+    return text.startsWith(PLAN_FEEDBACK) ? [{ role: 'constraint', text }] : [];
+  }
+  if (tool !== 'ask_user_question' || isError) return [];
+  const result = parseArguments(textOf(content));
+  // DSH cuts the middle out of a long result.
+  if (typeof result === 'string') return [{ role: 'constraint', text: excerpt(result) }];
+  return answerEntries(parseArguments(json).questions, result.answers);
+}
+
+/**
+ * @param {any} questions
+ * @param {any} answers
+ * @returns {Entry[]}
+ */
+export function answerEntries(questions, answers) {
+  if (!Array.isArray(questions) || !Array.isArray(answers)) return [];
+  return answers.flatMap(({ id, selected = [], custom }) => {
+    const asked = questions.filter((question) => question.id === id);
+    const question = asked.map(describeQuestion).join('\n\n');
+    // Unless it is plain what was answered, a "yes" does not count. A "no" still must.
+    const plain = asked.length === 1 && question.length <= LONGEST_QUESTION;
+    const chosen = selected.join('\n');
+    const text = [plain ? chosen : excerpt(chosen), custom].filter(Boolean).join('\n');
+    if (!text) return [];
+    return plain
+      ? { role: 'human-instruction', text, question }
+      : { role: 'constraint', text, question: excerpt(question) };
+  });
+}
+
+/**
+ * @param {{ header?: string, question: string,
+ *   options?: { label: string, description?: string }[] }} asked
+ */
+function describeQuestion({ header, question, options = [] }) {
+  const choices = options.map((o) => `- ${o.label}${o.description ? `: ${o.description}` : ''}`);
+  return [header, question, ...choices].filter(Boolean).join('\n');
+}
+
+/** @param {string} text */
+function excerpt(text) {
+  const half = EXCERPT_CHARS / 2;
+  return text.length > EXCERPT_CHARS ? `${text.slice(0, half)} [cut] ${text.slice(-half)}` : text;
+}
