@@ -81,7 +81,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 def _mentions(file: InstructionFile) -> Iterator[Reference]:
     in_code = False
-    for number, line in enumerate(file.loaded_text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", file.loaded_text), 1):
         if line.lstrip().startswith(("```", "~~~")):
             in_code = not in_code
         elif not in_code:

@@ -99,7 +99,8 @@ def test_a_look_alike_that_a_slot_links_to_is_read_after_all(base):
     assert [found for found in look_alikes(project(base)) if base in found.path.parents] == []
 
 
-def test_file_mentions_are_pointed_out_but_not_people_packages_or_code(base):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_file_mentions_are_pointed_out_but_not_people_packages_or_code(base, line_end):
     lines = [
         "@other.md",
         "See @docs/git.md, @~/mine and @Makefile.",
@@ -107,7 +108,7 @@ def test_file_mentions_are_pointed_out_but_not_people_packages_or_code(base):
         "Ask @alice or bob@example.md about @types/node and `@quoted.md`.",
         *("```", "@fenced.md", "```"),
     ]
-    build(base / "repo", {"AGENTS.md": "\r\n".join(lines), "Makefile": ""})
+    build(base / "repo", {"AGENTS.md": line_end.join(lines), "Makefile": ""})
     assert references(load(project(base))[2]) == [
         Reference(1, "other.md"),
         Reference(2, "docs/git.md"),
