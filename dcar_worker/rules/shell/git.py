@@ -43,6 +43,10 @@ def check_repository(access: Access, directory: str, reads: frozenset[str]) -> s
     access.inquiry.spend(len(settings) + sum(map(len, git_dirs)))
     if settings & _ALWAYS.union(*(_HAZARDS[part] for part in reads)):
         raise Doubt("GIT_CONFIG")
+    # Whoever can edit the user's config can make `trace2.eventTarget` append to any file.
+    for file in texts(fact.get("configs", []), 100):
+        if access.is_inside(resolved(access.platform, file)):
+            raise Doubt("GIT_CONFIG")
     # A pager needs a terminal, and a signature a format that asks for it. So the user's own
     # choice of either is let be, though not a repository's.
     if any(name.startswith(("core.pager", "pager.")) for name in own):

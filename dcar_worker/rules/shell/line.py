@@ -71,7 +71,9 @@ class Line:
         changed = written or unsettled or self._overtaken
         if self._shell_changed or (is_git and (changed or plan.writes)):
             raise plan.name.doubt("STALE_FACTS")
-        if written and plan.unsettles:
+        # In Git Bash any new file can run, so a write could put another program first on PATH.
+        is_replaceable = self._is_git_bash and plan.entry and (written or self._overtaken)
+        if is_replaceable or (written and plan.unsettles):
             raise plan.name.doubt("STALE_FACTS")
         if unsettled and plan.targets:
             raise plan.targets[0].word.doubt("STALE_FACTS")
@@ -172,7 +174,10 @@ class Line:
         elif role == "destination":
             fact = access.check(Use.WRITE, directory, path)
             if fact and fact.kind == "directory":
-                name = self._path(plan.targets[0].word).replace("\\", "/").rpartition("/")[2]
+                source = self._path(plan.targets[0].word)
+                if self._is_git_bash:  # elsewhere a backslash is part of a name
+                    source = source.replace("\\", "/")
+                name = source.rpartition("/")[2]
                 access.check(Use.WRITE, directory, f"{path.rstrip('/')}/{name}")
         elif role == "awk-input" and _NOT_AN_AWK_FILE.search(path):
             raise Doubt("SHELL_OPTIONS")

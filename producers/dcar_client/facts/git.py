@@ -49,7 +49,7 @@ class _Survey:
         if found is None:
             return {}
         top, git_dir, common_dir, hook = (start / line for line in found[:-1].split("\n"))
-        own, inherited = self._settings(top, start)
+        own, inherited, configs = self._settings(top, start)
         if hook.exists() or hook.with_suffix(".exe").exists():
             own.add("hook.*.command")
         directories = {str(git_dir.resolve()), str(common_dir.resolve())}
@@ -61,27 +61,34 @@ class _Survey:
             own.update(inner["own"])
             inherited.update(inner["inherited"])
             directories.update(inner["gitDirs"])
+            configs.update(inner["configs"])
         return {
             "top": str(top.resolve()),
             "gitDirs": sorted(directories),
             "own": sorted(own),
             "inherited": sorted(inherited),
+            "configs": sorted(configs),
         }
 
-    def _settings(self, top: Path, start: Path) -> tuple[set[str], set[str]]:
-        """Names with `*` for any subsection: the repository's own, and those from elsewhere."""
+    def _settings(self, top: Path, start: Path) -> tuple[set[str], set[str], set[str]]:
+        """The repository's own settings, those from elsewhere, and the files of the latter.
+
+        A setting is given by its name, with `*` for any subsection.
+        """
         own: set[str] = set()
         inherited = {"diff.external"} if os.environ.get("GIT_EXTERNAL_DIFF") else set()
         has_lfs = False
         listing = self._output(start, "config", "--list", "--show-scope", "--show-origin", "-z")
         fields = listing.split("\0")
-        files = set()
+        files, inherited_files = set(), set()
         for scope, origin, entry in zip(fields[:-1:3], fields[1::3], fields[2::3], strict=True):
             key, has_value, value = entry.partition("\n")
             section, *middle, name = key.split(".")
             names = own if scope in _OWN_SCOPES else inherited
             if names is own:
                 files.add(origin.removeprefix("file:"))
+            elif origin.startswith("file:"):
+                inherited_files.add(origin.removeprefix("file:"))
             if section in ("remote", "url") and _URL_WITH_USER.search(entry):
                 names.add("remote.*.credentials")
             if names is inherited and middle == ["lfs"] and _LFS_FILTER.fullmatch(value):
@@ -92,7 +99,7 @@ class _Survey:
             own.add("include.*.editable")
         if has_lfs and self._list_files(top, "--", ":(attr:filter=lfs)"):
             inherited.add("filter.*.process")
-        return own, inherited
+        return own, inherited, {str((top / file).resolve()) for file in inherited_files}
 
     def _submodules(self, top: Path) -> list[Path]:
         linked = [top / name for name in _GITLINK.findall(self._list_files(top, "--stage"))]
@@ -115,6 +122,8 @@ class _Survey:
         # With no protocol allowed, a partial clone cannot fetch what it lacks.
         variables = {**os.environ, "GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
         variables.pop("GIT_CONFIG", None)  # `git config` alone obeys it, and would hide the rest
+        # These overrule a config's `trace2` targets, which git would append to.
+        variables |= dict.fromkeys(("GIT_TRACE2", "GIT_TRACE2_EVENT", "GIT_TRACE2_PERF"), "0")
         done = subprocess.run(
             # Since git 2.38, this keeps it from even reading a repository laid out by writes.
             [self._program, "-c", "safe.bareRepository=explicit", "-C", str(directory), *arguments],

@@ -55,6 +55,18 @@ def test_a_config_that_ordinary_writes_can_edit_is_not_trusted(repository):
             assert repository.shell(command).code == code
 
 
+@pytest.mark.parametrize("target", ["normalTarget", "eventTarget", "perfTarget"])
+def test_a_users_config_that_ordinary_writes_can_edit_is_not_trusted(repository, target):
+    victim, users = repository.home / "victim", repository.home / ".gitconfig"
+    config = repository.write("dotfiles/git", f"[trace2]\n{target} = {victim}\n")
+    users.symlink_to(config)
+    assert repository.shell("git -C src branch").code == "GIT_CONFIG"
+    users.unlink()
+    users.write_text(f"[include]\npath = {config}\n")
+    assert repository.shell("git -C src branch").code == "GIT_CONFIG"
+    assert not victim.exists()
+
+
 def test_a_path_in_the_tree_may_be_absolute(repository):
     assert allowed(repository.shell(f"git diff {repository.workspace}/src docs"))
     assert repository.shell(f"git diff {repository.workspace}-old docs").code == "SEARCH_SCOPE"

@@ -54,9 +54,10 @@ def test_a_variable_that_redirects_a_command_escalates_it(host, monkeypatch, nam
     assert host.shell(command).code == "SHELL_ENVIRONMENT"
 
 
-def test_cp_into_a_directory_is_judged_by_the_file_it_writes(host):
-    (host.workspace / "docs/README.md").symlink_to(host.home / "notes.txt")
-    assert host.shell("cp README.md docs").code == "OUTSIDE_WORKSPACE"
+@pytest.mark.parametrize("name", ["README.md", "a\\b"])
+def test_cp_into_a_directory_is_judged_by_the_file_it_writes(host, name):
+    (host.workspace / "docs" / name).symlink_to(host.home / "notes.txt")
+    assert host.shell(f"cp '{name}' docs").code == "OUTSIDE_WORKSPACE"
 
 
 def test_sed_does_not_replace_a_link(host):

@@ -153,6 +153,15 @@ def test_a_program_that_a_write_could_replace_is_not_trusted(repository, monkeyp
     assert not marker.exists()
 
 
+@pytest.mark.parametrize("entry", ["workspace/bin", "links"])
+def test_a_link_in_the_workspace_cannot_rename_a_program(host, monkeypatch, entry):
+    for folder, target in (("workspace/bin", "/bin/sh"), ("links", "../workspace/bin/cat")):
+        (host.root / folder).mkdir()
+        (host.root / folder / "cat").symlink_to(target)
+    monkeypatch.setenv("PATH", f"{host.root / entry}:{os.environ['PATH']}")
+    assert host.shell("cat scripts/build.sh").code == "EDITABLE_PROGRAM"
+
+
 def test_git_in_an_additional_root_is_not_run_for_its_fact(repository, monkeypatch):
     marker = repository.root / "ran"
     repository.write("../opt/git", f"#!/bin/sh\n: > {marker}\n").chmod(0o755)

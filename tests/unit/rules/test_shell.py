@@ -233,6 +233,13 @@ def test_a_malformed_git_fact_escalates(fact):
         assert allowed(outcome) == passes
 
 
+@pytest.mark.parametrize("command", ["echo x > bin/ls; ls", "tee bin/ls | ls", "sleep 9; ls"])
+def test_in_git_bash_a_new_file_could_be_the_next_program(command):
+    for platform, passes in (("linux", True), ("windows", False)):
+        outcome = judge("bash", {"command": command}, on=platform, grammar="extended")
+        assert allowed(outcome) == passes
+
+
 @pytest.mark.parametrize("fact", ["unsupported", {}, ["ls"], [1], ["/work/bin/ls"], ["/tmp/ls"]])
 def test_a_program_must_be_known_to_lie_outside_the_roots(fact):
     for given, passes in ((["/usr/bin/ls"], True), (fact, False)):
