@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from dcar_client.facts.questions import GLOB, MAX_GLOB_MATCHES, PATH, PROGRAM, VARIABLE
+from dcar_client.facts.questions import GLOB, LOOKUP, MAX_GLOB_MATCHES, PATH, PROGRAM, VARIABLE
 from dcar_client.place import Facts
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.platforms import resolved
@@ -77,14 +77,20 @@ class Inquiry:
         return None if matches is None else texts(matches, MAX_GLOB_MATCHES)
 
     def program(self, directory: str, name: str) -> list[str] | None:
-        files = self.answer(f"{PROGRAM}{directory}\n{name}", list)
-        if files is None:
-            return None
-        return [resolved(self._platform, file) for file in texts(files, _MAX_PROGRAMS)]
+        return self._files(f"{PROGRAM}{directory}\n{name}")
+
+    def lookup(self, directory: str, name: str) -> list[str] | None:
+        return self._files(f"{LOOKUP}{directory}\n{name}")
 
     def require_variable(self, name: str, *harmless_states: str) -> None:
         if self.answer(VARIABLE + name, str) not in (None, *harmless_states):
             raise Doubt("SHELL_ENVIRONMENT")
+
+    def _files(self, question: str) -> list[str] | None:
+        files = self.answer(question, list)
+        if files is None:
+            return None
+        return [resolved(self._platform, file) for file in texts(files, _MAX_PROGRAMS)]
 
 
 def texts(value: object, most: int) -> list[str]:

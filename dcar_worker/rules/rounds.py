@@ -6,6 +6,7 @@ from typing import Any
 from dcar_client.facts.questions import (
     GIT,
     GLOB,
+    LOOKUP,
     PATH,
     PROGRAM,
     UNSUPPORTED,
@@ -46,6 +47,6 @@ def _plain(place: Place, question: str) -> Any:
             top = place.workspace
         git_dir = join(place.platform, top, ".git")
         return {"top": top, "gitDirs": [git_dir], "own": [], "inherited": []}
-    if question.startswith((GLOB, PROGRAM)):
+    if question.startswith((GLOB, PROGRAM, LOOKUP)):
         return []
     return "unset" if question.startswith(VARIABLE) else UNSUPPORTED

@@ -21,6 +21,8 @@ _HAZARDS = {
     | {"status.submodulesummary"},
     "diffs": {"diff.external", "diff.*.command", "diff.*.textconv", "log.diffmerges"},
     "commits": {"log.showsignature"},
+    # The file usually lies in the working tree, where it can be a link. git quotes a bad line.
+    "authors": {"blame.ignorerevsfile"},
     "urls": {"remote.*.credentials"},
 }
 _EXCLUSION = re.compile(r":(?:[!^]|\(exclude\))")

@@ -50,6 +50,8 @@ class Line:
             written = self._written or writers > plan.writes
             self._check_fresh(plan, written, self._unsettled or unsettlers > plan.unsettles)
             for directory in runs_in:
+                if written or self._overtaken:
+                    self._check_lookup(plan, directory)
                 ends_in[self._judge(plan, directory)] = None
         if len(plans) > 1:  # whether a `cd` in a pipe lasts depends on the shell
             ends_in |= runs_in
@@ -71,15 +73,21 @@ class Line:
         changed = written or unsettled or self._overtaken
         if self._shell_changed or (is_git and (changed or plan.writes)):
             raise plan.name.doubt("STALE_FACTS")
-        # In Git Bash any new file can run, so a write could put another program first on PATH.
-        is_replaceable = self._is_git_bash and plan.entry and (written or self._overtaken)
-        if is_replaceable or (written and plan.unsettles):
+        if written and plan.unsettles:
             raise plan.name.doubt("STALE_FACTS")
         if unsettled and plan.targets:
             raise plan.targets[0].word.doubt("STALE_FACTS")
         for word in plan.arguments if changed else ():
             if word.is_glob:
                 raise word.doubt("STALE_FACTS")
+
+    def _check_lookup(self, plan: Plan, directory: str) -> None:
+        """In Git Bash and on mounts such as WSL's `/mnt/c`, any new file can run as a program."""
+        if plan.entry is None or plan.entry.style == "cmdlet":
+            return
+        places = self._access.inquiry.lookup(directory, plan.name.text)
+        if any(map(self._access.is_inside, places or ())):
+            raise plan.name.doubt("STALE_FACTS")
 
     def _judge(self, plan: Plan, directory: str) -> str:
         """Returns the directory that the shell is in if the command succeeds."""

@@ -9,10 +9,11 @@ import orjson
 from dcar_client.facts.git import describe_repository
 from dcar_client.facts.globs import expand_glob
 from dcar_client.facts.paths import Resolver
-from dcar_client.facts.programs import find_program
+from dcar_client.facts.programs import find_program, trace_lookup
 from dcar_client.facts.questions import (
     GIT,
     GLOB,
+    LOOKUP,
     MAX_PATH_CHARS,
     PATH,
     PROGRAM,
@@ -48,9 +49,9 @@ def _answer(question: str, resolver: Resolver) -> Any:
     if topic == GLOB:
         directory, _, pattern = subject.partition("\n")
         return expand_glob(directory, pattern, resolver)
-    if topic == PROGRAM:
+    if topic in (PROGRAM, LOOKUP):
         directory, _, name = subject.partition("\n")
-        return find_program(directory, name, resolver)
+        return (find_program if topic == PROGRAM else trace_lookup)(directory, name, resolver)
     if topic == GIT:
         return describe_repository(subject)
     return UNSUPPORTED

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 
 from dcar_client.facts.paths import Resolver
 
@@ -14,17 +15,28 @@ def find_program(directory: str, name: str, resolver: Resolver) -> list[str]:
 
     A link can give any program the name. On Windows, shells differ, so it has every candidate.
     """
+    facts = [resolver.describe(file) for _, files in _search(directory, name) for file in files]
+    return sorted(path for fact in facts for path in (fact["real"], *fact.get("links", ())))
+
+
+def trace_lookup(directory: str, name: str, resolver: Resolver) -> list[str]:
+    """The `lookup:` fact: each place where a new file would be taken for the program, resolved."""
+    return sorted({resolver.real(stem) for stem, _ in _search(directory, name)})
+
+
+def _search(directory: str, name: str) -> Iterator[tuple[str, list[str]]]:
+    """Each path that the shell tries, with the programs that are there."""
     endings = {""}
     if sys.platform == "win32":
         endings.update(_WINDOWS_ENDINGS, os.environ.get("PATHEXT", "").lower().split(";"))
-    found = []
     for entry in os.environ.get("PATH", os.defpath).split(os.pathsep):
         # bash expands a `~` here, and takes an empty or relative entry from where it stands.
         stem = os.path.join(directory, os.path.expanduser(entry), name)  # noqa: PTH111, PTH118
-        for path in (stem + ending for ending in endings):
-            if os.access(path, os.X_OK) and os.path.isfile(path):  # noqa: PTH113
-                fact = resolver.describe(path)
-                found += [fact["real"], *fact.get("links", ())]
-        if found and sys.platform != "win32":
-            break
-    return sorted(found)
+        files = [stem + ending for ending in endings if _can_run(stem + ending)]
+        yield stem, files
+        if files and sys.platform != "win32":
+            return
+
+
+def _can_run(path: str) -> bool:
+    return os.access(path, os.X_OK) and os.path.isfile(path)  # noqa: PTH113

@@ -10,6 +10,7 @@ PATH = "path:"  # + an absolute path
 GLOB = "glob:"  # + a directory, a newline and a shell pattern
 GIT = "git:"  # + the directory that git starts in
 PROGRAM = "program:"  # + a directory, a newline and a name to look up on PATH
+LOOKUP = "lookup:"  # + the same as for a program
 VARIABLE = "env:"  # + a name; "unset", "set", or "linked" for a path through a link
 UNSUPPORTED = "unsupported"
 

@@ -18,6 +18,7 @@ from tests.support.rule_hosts import allowed
         ("filter.x.process", "./clean", "git diff", "git rev-parse HEAD"),
         ("gpg.ssh.program", "./sign", "git show", "git status"),
         ("log.showSignature", "true", "git log", "git diff"),
+        ("blame.ignoreRevsFile", ".git-blame-ignore-revs", "git blame README.md", "git diff"),
         ("remote.origin.url", "https://token@example.invalid/r", "git remote -v", "git status"),
     ],
 )
@@ -50,7 +51,7 @@ def test_no_variable_hides_a_setting(repository, monkeypatch):
 def test_a_config_that_ordinary_writes_can_edit_is_not_trusted(repository):
     for file, code in (("more.conf", "READ_COMMAND"), ("../shared.conf", "GIT_CONFIG")):
         repository.git("config", "include.path", file)
-        repository.write(f".git/{file}", "[blame]\nignoreRevsFile = .env\n")
+        repository.write(f".git/{file}", "[mailmap]\nfile = .env\n")
         for command in ("git blame README.md", "git -C src blame app.py"):
             assert repository.shell(command).code == code
 

@@ -162,6 +162,19 @@ def test_a_link_in_the_workspace_cannot_rename_a_program(host, monkeypatch, entr
     assert host.shell("cat scripts/build.sh").code == "EDITABLE_PROGRAM"
 
 
+@pytest.mark.parametrize("entry", ["{root}/workspace/bin", "{root}/links", "bin", ""])
+@pytest.mark.parametrize("command", ["echo x > bin/ls; ls", "tee bin/ls | ls", "sleep 9; ls"])
+def test_a_write_cannot_put_a_program_first_on_the_path(host, monkeypatch, entry, command):
+    (host.workspace / "bin").mkdir()
+    (host.root / "links").symlink_to(host.workspace / "bin")
+    directory, usual = entry.format(root=host.root), os.environ["PATH"]
+    monkeypatch.setenv("PATH", f"{usual}:{directory}")
+    assert isinstance(host.shell(command), Allow)
+    monkeypatch.setenv("PATH", f"{directory}:{usual}")
+    assert host.shell(command).code == "STALE_FACTS"
+    assert isinstance(host.shell("ls"), Allow)
+
+
 def test_git_in_an_additional_root_is_not_run_for_its_fact(repository, monkeypatch):
     marker = repository.root / "ran"
     repository.write("../opt/git", f"#!/bin/sh\n: > {marker}\n").chmod(0o755)

@@ -235,8 +235,13 @@ def test_a_malformed_git_fact_escalates(fact):
 
 @pytest.mark.parametrize("command", ["echo x > bin/ls; ls", "tee bin/ls | ls", "sleep 9; ls"])
 def test_in_git_bash_a_new_file_could_be_the_next_program(command):
-    for platform, passes in (("linux", True), ("windows", False)):
-        outcome = judge("bash", {"command": command}, on=platform, grammar="extended")
+    for fact, passes in (
+        (["C:/Git/ls"], True),
+        (["C:/Work/bin/ls"], False),
+        ("unsupported", False),
+    ):
+        facts = {"lookup:C:/Work\nls": fact}
+        outcome = judge("bash", {"command": command}, on="windows", grammar="extended", facts=facts)
         assert allowed(outcome) == passes
 
 
