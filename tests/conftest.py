@@ -23,6 +23,8 @@ def isolated_environment(tmp_path_factory):
             ours = name.startswith(("DCAR_", "DSH_", "DEEPSEEK_")) and "_TEST_" not in name
             if ours or name.lower().endswith("_proxy"):
                 patch.delenv(name)
+        for name in ("LD_LIBRARY_PATH", "BASH_ENV", "SHELLOPTS"):  # the rules may distrust them
+            patch.delenv(name, raising=False)
         state = tmp_path_factory.mktemp("state")
         patch.setenv("DCAR_HOME", str(state / "dcar"))
         patch.setenv("DSH_HOME", str(state / "dsh"))

@@ -1,5 +1,6 @@
 """Whether one path may be read, searched or written. Every tool and command ends up here."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -149,8 +150,18 @@ class Access:
     def is_inside(self, real: str) -> bool | None:
         """Whether a resolved path is in a writable root. None while a root's fact is open."""
         key = exact_key(self.platform, real)
-        if key.startswith(self._marks.roots):
-            return True
+        return key.startswith(self._marks.roots) or self._any_additional_root(key.startswith)
+
+    def overlaps_a_root(self, real: str) -> bool | None:
+        """As `is_inside`, but also for a directory that holds a root."""
+        key = exact_key(self.platform, real)
+
+        def overlaps(root: str) -> bool:
+            return key.startswith(root) or root.startswith(key)
+
+        return any(map(overlaps, self._marks.roots)) or self._any_additional_root(overlaps)
+
+    def _any_additional_root(self, fits: Callable[[str], bool]) -> bool | None:
         undecided = False
         for root in self._settings.rules.additional_writable_roots:
             try:
@@ -159,7 +170,7 @@ class Access:
                 if doubt.code == "RULE_LIMIT":
                     raise
                 continue  # a root that cannot be resolved grants nothing
-            if fact and key.startswith(exact_key(self.platform, fact.real)):
+            if fact and fits(exact_key(self.platform, fact.real)):
                 return True
             undecided = undecided or fact is None
         return None if undecided else False

@@ -2,7 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from dcar_client.facts.questions import GLOB, LOOKUP, MAX_GLOB_MATCHES, PATH, PROGRAM, VARIABLE
+from dcar_client.facts.questions import (
+    GLOB,
+    LOOKUP,
+    MAX_GLOB_MATCHES,
+    PATH,
+    PROGRAM,
+    STARTUP,
+    VARIABLE,
+)
 from dcar_client.place import Facts
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.platforms import resolved
@@ -12,6 +20,7 @@ _BUDGET = 250_000
 _KINDS = ("file", "directory", "missing", "special", "broken")
 _MAX_LINKS = 64
 _MAX_PROGRAMS = 64
+_MAX_LOADS = 256
 
 
 class PathFact(NamedTuple):
@@ -81,6 +90,14 @@ class Inquiry:
 
     def lookup(self, directory: str, name: str) -> list[str] | None:
         return self._files(f"{LOOKUP}{directory}\n{name}")
+
+    def startup(self, dialect: str) -> list[str] | None:
+        fact = self.answer(STARTUP + dialect, dict)
+        if fact is None:
+            return None
+        if "unclear" in fact:
+            raise Doubt("SHELL_ENVIRONMENT")
+        return [resolved(self._platform, path) for path in texts(fact.get("loads"), _MAX_LOADS)]
 
     def require_variable(self, name: str, *harmless_states: str) -> None:
         if self.answer(VARIABLE + name, str) not in (None, *harmless_states):

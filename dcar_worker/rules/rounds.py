@@ -9,6 +9,7 @@ from dcar_client.facts.questions import (
     LOOKUP,
     PATH,
     PROGRAM,
+    STARTUP,
     UNSUPPORTED,
     VARIABLE,
     collapse,
@@ -47,6 +48,8 @@ def _plain(place: Place, question: str) -> Any:
             top = place.workspace
         git_dir = join(place.platform, top, ".git")
         return {"top": top, "gitDirs": [git_dir], "own": [], "inherited": []}
+    if question.startswith(STARTUP):
+        return {"loads": []}
     if question.startswith((GLOB, PROGRAM, LOOKUP)):
         return []
     return "unset" if question.startswith(VARIABLE) else UNSUPPORTED

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from dcar_client.facts.questions import shell_dialect
 from dcar_client.settings import ShellSettings
 from dcar_worker.rules.access import Access, Use
 from dcar_worker.rules.file_tools import check_taken_plainly
@@ -40,7 +41,7 @@ class ShellRules:
         start = enter(access, Use.WORK_IN if self._literal else Use.READ, place.cwd, workdir)
         check_taken_plainly(tool, workdir)
         in_background = arguments.get("run_in_background") not in (None, False)
-        line = Line(access, start, is_bash=dialect == "bash", in_background=in_background)
+        line = Line(access, start, dialect, in_background=in_background)
         for pipeline, plans in zip(pipelines, planned, strict=True):
             _check_piped_objects(plans)
             line.follow(pipeline.after, plans)
@@ -75,11 +76,10 @@ def read_line(command: str, dialect: Dialect, *, literal: bool) -> list[Pipeline
 
 
 def _dialect(tool: str, platform: str) -> Dialect:
-    if tool.lower() in ("pwsh", "powershell"):
-        return "powershell"
-    if platform == "windows" and tool != "bash":  # it might as well be cmd.exe
+    dialect = shell_dialect(tool)
+    if platform == "windows" and dialect == "bash" and tool != "bash":  # it might be cmd.exe
         raise Doubt("SHELL_SYNTAX")
-    return "bash"
+    return dialect
 
 
 def _check_piped_objects(plans: list[Plan]) -> None:

@@ -6,7 +6,8 @@ from dcar_client.facts.questions import collapse, join
 from dcar_worker.rules.access import Access, Use
 from dcar_worker.rules.outcome import Doubt
 from dcar_worker.rules.shell.git import check_repository, check_revision
-from dcar_worker.rules.shell.plan import Plan
+from dcar_worker.rules.shell.plan import Dialect, Plan
+from dcar_worker.rules.shell.programs import check_file, check_lookup, check_startup
 from dcar_worker.rules.shell.roles import PATH_ROLES
 from dcar_worker.rules.shell.syntax import Word
 
@@ -25,10 +26,13 @@ Directories = dict[str, None]  # a set that keeps its order, so that questions d
 class Line:
     """Facts describe the files before the line runs, so it tracks what may have changed since."""
 
-    def __init__(self, access: Access, start: str, *, is_bash: bool, in_background: bool) -> None:
+    def __init__(
+        self, access: Access, start: str, dialect: Dialect, *, in_background: bool
+    ) -> None:
         self._access = access
-        self._is_bash = is_bash
-        self._is_git_bash = is_bash and access.platform == "windows"
+        self._starts_clean = check_startup(access, dialect)
+        self._is_bash = dialect == "bash"
+        self._is_git_bash = self._is_bash and access.platform == "windows"
         #: Where the shell may be if the last pipeline succeeded, and if it failed.
         self._if_ok: Directories = {start: None}
         self._if_failed: Directories = {}
@@ -50,8 +54,8 @@ class Line:
             written = self._written or writers > plan.writes
             self._check_fresh(plan, written, self._unsettled or unsettlers > plan.unsettles)
             for directory in runs_in:
-                if written or self._overtaken:
-                    self._check_lookup(plan, directory)
+                if written or self._unsettled or self._overtaken:
+                    check_lookup(self._access, plan, directory)
                 ends_in[self._judge(plan, directory)] = None
         if len(plans) > 1:  # whether a `cd` in a pipe lasts depends on the shell
             ends_in |= runs_in
@@ -73,21 +77,13 @@ class Line:
         changed = written or unsettled or self._overtaken
         if self._shell_changed or (is_git and (changed or plan.writes)):
             raise plan.name.doubt("STALE_FACTS")
-        if written and plan.unsettles:
+        if plan.unsettles and (written or (self._overtaken and plan.entry)):
             raise plan.name.doubt("STALE_FACTS")
         if unsettled and plan.targets:
             raise plan.targets[0].word.doubt("STALE_FACTS")
         for word in plan.arguments if changed else ():
             if word.is_glob:
                 raise word.doubt("STALE_FACTS")
-
-    def _check_lookup(self, plan: Plan, directory: str) -> None:
-        """In Git Bash and on mounts such as WSL's `/mnt/c`, any new file can run as a program."""
-        if plan.entry is None or plan.entry.style == "cmdlet":
-            return
-        places = self._access.inquiry.lookup(directory, plan.name.text)
-        if any(map(self._access.is_inside, places or ())):
-            raise plan.name.doubt("STALE_FACTS")
 
     def _judge(self, plan: Plan, directory: str) -> str:
         """Returns the directory that the shell is in if the command succeeds."""
@@ -122,21 +118,15 @@ class Line:
             return None
         for name in plan.entry.variables:
             self._access.inquiry.require_variable(name, "unset")
-        is_genuine = plan.entry.style == "cmdlet" or self._check_file(plan.name.text, directory)
+        if plan.entry.style == "cmdlet":  # the startup fact covers files named like one
+            return None
+        is_genuine = check_file(self._access, plan.name.text, directory) and self._starts_clean
         # To describe a repository the host runs git, so it is not asked before git is cleared.
         if not plan.entry.git_reads or not is_genuine:
             return None
         if "contents" in plan.entry.git_reads:
             self._access.check(Use.SEARCH, base, ".")
         return check_repository(self._access, base, plan.entry.git_reads - {"contents"})
-
-    def _check_file(self, program: str, directory: str) -> bool:
-        """A write could have put anything in a program's file. False while a fact is open."""
-        files = self._access.inquiry.program(directory, program)
-        inside = [self._access.is_inside(file) for file in files or ()]
-        if any(inside):
-            raise Doubt("EDITABLE_PROGRAM")
-        return files is not None and None not in inside
 
     def _expand_globs(self, plan: Plan, directory: str) -> dict[int, list[str]]:
         """Each glob's matches, by its offset. With none, bash passes the glob on as it is."""

@@ -17,9 +17,11 @@ from dcar_client.facts.questions import (
     MAX_PATH_CHARS,
     PATH,
     PROGRAM,
+    STARTUP,
     UNSUPPORTED,
     VARIABLE,
 )
+from dcar_client.facts.startup import describe_startup
 from dcar_client.place import Facts, Place
 
 
@@ -42,6 +44,8 @@ def _answer(question: str, resolver: Resolver) -> Any:
     topic += colon
     if topic == VARIABLE:
         return _variable(subject, resolver)
+    if topic == STARTUP:
+        return describe_startup(subject, resolver)
     if len(subject) > 2 * MAX_PATH_CHARS or not os.path.isabs(subject):  # noqa: PTH117
         return UNSUPPORTED
     if topic == PATH:

@@ -8,10 +8,12 @@ from dcar_client.facts.questions import (
     MAX_PATH_CHARS,
     PATH,
     PROGRAM,
+    STARTUP,
     collapse,
     field_value,
     join,
     readings,
+    shell_dialect,
     writable_root,
 )
 from dcar_client.messages import Action
@@ -35,6 +37,7 @@ def obvious_facts(action: Action, settings: Settings) -> Facts:
     ]
     questions = []
     if paths and action.tool in settings.shell.tools:
+        questions.append(STARTUP + shell_dialect(action.tool))
         command = action.arguments.get("command")
         if isinstance(command, str) and (name := _FIRST_PROGRAM.match(command)):
             questions.append(f"{PROGRAM}{collapse(place.platform, paths[0])}\n{name[0]}")

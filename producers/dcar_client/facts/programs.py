@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from dcar_client.facts.paths import Resolver
 
-#: Git Bash runs a script with no ending, and PowerShell one that PATHEXT leaves out.
-_WINDOWS_ENDINGS = ("", ".ps1", ".com", ".exe", ".bat", ".cmd")
+#: Git Bash runs a script with no ending, and a program whose ending PATHEXT leaves out.
+_WINDOWS_ENDINGS = ("", ".com", ".exe", ".bat", ".cmd")
 
 
 def find_program(directory: str, name: str, resolver: Resolver) -> list[str]:
@@ -33,7 +33,9 @@ def _search(directory: str, name: str) -> Iterator[tuple[str, list[str]]]:
         # bash expands a `~` here, and takes an empty or relative entry from where it stands.
         stem = os.path.join(directory, os.path.expanduser(entry), name)  # noqa: PTH111, PTH118
         files = [stem + ending for ending in endings if _can_run(stem + ending)]
-        yield stem, files
+        # PowerShell runs a script whatever its mode, while bash looks further.
+        scripts = [f"{stem}.ps1"] if os.path.isfile(f"{stem}.ps1") else []  # noqa: PTH113
+        yield stem, files + scripts
         if files and sys.platform != "win32":
             return
 

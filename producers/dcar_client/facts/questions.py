@@ -2,7 +2,7 @@
 
 import ntpath
 import posixpath
-from typing import Any
+from typing import Any, Literal
 
 from dcar_client.place import Place
 
@@ -11,6 +11,7 @@ GLOB = "glob:"  # + a directory, a newline and a shell pattern
 GIT = "git:"  # + the directory that git starts in
 PROGRAM = "program:"  # + a directory, a newline and a name to look up on PATH
 LOOKUP = "lookup:"  # + the same as for a program
+STARTUP = "startup:"  # + "bash" or "powershell"
 VARIABLE = "env:"  # + a name; "unset", "set", or "linked" for a path through a link
 UNSUPPORTED = "unsupported"
 
@@ -46,6 +47,10 @@ def writable_root(place: Place, root: str) -> str:
     if root == "~" or root.startswith(("~/", "~\\")):
         return join(place.platform, place.home, root[2:] or ".")
     return join(place.platform, place.workspace, root)
+
+
+def shell_dialect(tool: str) -> Literal["bash", "powershell"]:
+    return "powershell" if tool.lower() in ("pwsh", "powershell") else "bash"
 
 
 def field_value(arguments: Any, dotted: str) -> Any:

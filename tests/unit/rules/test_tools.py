@@ -196,7 +196,7 @@ def test_a_malformed_place_escalates(field, path):
 
 def test_open_questions_are_asked_together_and_not_for_ever():
     action = Action(tool="bash", arguments={"command": "cat a b"}, place=PLACES["linux"])
-    questions = ("path:/work", "program:/work\ncat", "path:/work/a", "path:/work/b")
+    questions = ("path:/work", "startup:bash", "program:/work\ncat", "path:/work/a", "path:/work/b")
     assert rules_with().judge(action, {}) == Need(questions)
     assert settle(rules_with(), action, {}, lambda questions: {}).code == "FACTS_UNAVAILABLE"
 

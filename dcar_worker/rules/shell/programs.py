@@ -1,0 +1,33 @@
+"""Whether a command's name still means the program that the table describes.
+
+Each check raises Doubt. Those that return a bool give False while a fact is open.
+"""
+
+from dcar_worker.rules.access import Access
+from dcar_worker.rules.outcome import Doubt
+from dcar_worker.rules.shell.plan import Dialect, Plan
+
+
+def check_startup(access: Access, dialect: Dialect) -> bool:
+    """The host's variables can have a file that a write made loaded into every command."""
+    places = access.inquiry.startup(dialect)
+    overlapping = [access.overlaps_a_root(place) for place in places or ()]
+    if any(overlapping):
+        raise Doubt("SHELL_ENVIRONMENT")
+    return places is not None and None not in overlapping
+
+
+def check_file(access: Access, program: str, directory: str) -> bool:
+    """A write could have put anything in a program's file."""
+    files = access.inquiry.program(directory, program)
+    inside = [access.is_inside(file) for file in files or ()]
+    if any(inside):
+        raise Doubt("EDITABLE_PROGRAM")
+    return files is not None and None not in inside
+
+
+def check_lookup(access: Access, plan: Plan, directory: str) -> None:
+    """In PowerShell, Git Bash and on mounts such as WSL's `/mnt/c`, a new file can run."""
+    places = access.inquiry.lookup(directory, plan.name.text) if plan.entry else None
+    if any(map(access.is_inside, places or ())):
+        raise plan.name.doubt("STALE_FACTS")

@@ -1,0 +1,66 @@
+"""Where this machine's environment makes a shell, or any program it starts, take code from."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dcar_client.facts.paths import Resolver
+
+#: Directories for the dynamic loader. An empty entry means the current one.
+_LIBRARY_PATHS = ["LD_LIBRARY_PATH", "GCONV_PATH", "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH"]
+_LIBRARY_PATHS += ["DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FALLBACK_FRAMEWORK_PATH"]
+_LIBRARIES = ["LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"]
+#: With one of these set, a line's words do not mean what the rules take them to.
+_SWITCHES = ["POSIXLY_CORRECT", "_POSIX2_VERSION", "GREP_OPTIONS"]
+_SWITCHES += ["SHELLOPTS", "BASHOPTS", "EXECIGNORE"]
+#: PowerShell tries PATH before it loads a cmdlet, also one that it calls itself to format output.
+_LIKE_A_CMDLET = re.compile(
+    r"(?:get|set|select|sort|format|out|write|test|measure|new|join|split|resolve|convert\w*)-",
+    re.IGNORECASE,
+)
+
+
+def describe_startup(dialect: str, resolver: Resolver) -> dict[str, Any]:
+    """The `startup:` fact."""
+    paths = [*_loader_paths(), *(_powershell_paths() if dialect == "powershell" else _bash_paths())]
+    if any(name in os.environ for name in _SWITCHES) or not all(map(_is_fixed, paths)):
+        return {"unclear": True}
+    facts = map(resolver.describe, paths)
+    return {"loads": sorted({p for fact in facts for p in (fact["real"], *fact.get("links", ()))})}
+
+
+def _loader_paths() -> Iterator[str]:
+    for name in _LIBRARY_PATHS:
+        if value := os.environ.get(name):
+            yield from re.split("[:;]", value)
+    for name in _LIBRARIES:
+        yield from re.findall("[^: ]+", os.environ.get(name, ""))
+
+
+def _bash_paths() -> Iterator[str]:
+    if script := os.environ.get("BASH_ENV"):
+        yield script
+
+
+def _powershell_paths() -> Iterator[str]:
+    yield from _entries("PSModulePath")
+    yield from _entries("DOTNET_STARTUP_HOOKS")
+    for folder in map(os.path.expanduser, _entries("PATH")):
+        if not _is_fixed(folder):
+            yield folder
+            continue
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            names = filter(_LIKE_A_CMDLET.match, os.listdir(folder))  # noqa: PTH208
+            yield from (str(Path(folder, name)) for name in names)
+
+
+def _entries(name: str) -> list[str]:
+    return [entry for entry in os.environ.get(name, "").split(os.pathsep) if entry]
+
+
+def _is_fixed(path: str) -> bool:
+    """The same wherever a program starts, with nothing for a shell or the loader to expand."""
+    return os.path.isabs(path) and "$" not in path and "`" not in path  # noqa: PTH117

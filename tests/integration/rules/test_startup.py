@@ -1,0 +1,82 @@
+"""Code that the host's variables, or a script on PATH, would load into a harmless command."""
+
+import os
+
+import pytest
+
+from tests.support.rule_hosts import allowed
+
+TRUSTED = {"shell": {"trustedCommands": [{"executable": "npm", "args": ["test"]}]}}
+
+
+@pytest.mark.parametrize("grammar", ["literal", "extended"])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("LD_LIBRARY_PATH", "/usr/lib:"),
+        ("LD_LIBRARY_PATH", "/usr/lib;lib"),
+        ("LD_LIBRARY_PATH", "{root}/workspace/src/lib"),
+        ("LD_LIBRARY_PATH", "{root}/alias"),
+        ("LD_LIBRARY_PATH", "{root}"),
+        ("LD_LIBRARY_PATH", "{root}/opt/cache"),
+        ("LD_PRELOAD", "/usr/lib/a.so {root}/tmp/b.so"),
+        ("DYLD_INSERT_LIBRARIES", "a.dylib"),
+        ("BASH_ENV", "{root}/workspace/env.sh"),
+        ("BASH_ENV", "/$PWD/env.sh"),
+        ("POSIXLY_CORRECT", ""),
+        ("SHELLOPTS", "keyword"),
+    ],
+)
+def test_a_variable_that_steers_every_command_escalates(host, monkeypatch, name, value, grammar):
+    (host.root / "alias").symlink_to(host.workspace / "src")
+    call = ("bash", {"command": "ls"}, {"rules": {"additionalWritableRoots": ["../opt"]}}, grammar)
+    assert allowed(host.judge(*call))
+    monkeypatch.setenv(name, value.format(root=host.root))
+    assert host.judge(*call).code == "SHELL_ENVIRONMENT"
+
+
+def test_code_from_outside_the_roots_is_the_users_own(host, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/usr/lib:{host.root}/opt")
+    monkeypatch.setenv("LD_PRELOAD", "")
+    monkeypatch.setenv("BASH_ENV", f"{host.home}/env.sh")
+    monkeypatch.setenv("PSModulePath", f"{host.home}/modules:")
+    assert allowed(host.shell("ls"))
+    assert allowed(host.shell("Get-Location", tool="pwsh"))
+
+
+@pytest.mark.parametrize("name", ["Get-Content.ps1", "get-location.ps1", "Set-Location", "get-rg"])
+def test_a_file_named_like_a_cmdlet_escalates_powershell(host, monkeypatch, name):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{host.workspace}/bin")
+    host.write("bin/Activate.ps1")
+    assert allowed(host.judge("pwsh", {"command": "Get-Content README.md"}))
+    host.write(f"bin/{name}")
+    assert host.judge("pwsh", {"command": "Get-Content README.md"}).code == "SHELL_ENVIRONMENT"
+    assert allowed(host.shell("ls"))
+
+
+@pytest.mark.parametrize(("name", "value"), [("PATH", "/bin:bin"), ("PSModulePath", "{root}")])
+def test_powershell_may_not_find_commands_in_the_workspace(host, monkeypatch, name, value):
+    monkeypatch.setenv(name, value.format(root=host.root))
+    assert host.shell("Get-Location", tool="pwsh").code == "SHELL_ENVIRONMENT"
+
+
+def test_a_script_needs_no_mode_to_replace_a_program(repository, monkeypatch):
+    monkeypatch.setenv("PATH", f"{repository.workspace}/bin:{os.environ['PATH']}")
+    assert allowed(repository.shell("git status", tool="pwsh"))
+    repository.write("bin/git.ps1")
+    assert repository.shell("git status", tool="pwsh").code == "EDITABLE_PROGRAM"
+
+
+def test_a_trusted_command_could_supply_the_next_program(host, monkeypatch):
+    assert allowed(host.shell("npm test; whoami", TRUSTED))
+    monkeypatch.setenv("PATH", f"{host.workspace}/bin:{os.environ['PATH']}")
+    assert host.shell("npm test; whoami", TRUSTED).code == "STALE_FACTS"
+    assert allowed(host.shell("npm test 2>&1 | tail -20", TRUSTED))
+
+
+def test_a_later_mkdir_could_redirect_a_waiting_copy(host):
+    assert allowed(host.shell("cp README.md deploy"))
+    assert host.shell("sleep 30; cp README.md deploy").code == "STALE_FACTS"
+    for command, code in (("cp README.md deploy", "STALE_FACTS"), ("npm test", "TRUSTED_COMMAND")):
+        arguments = {"command": command, "run_in_background": True}
+        assert host.judge("bash", arguments, TRUSTED, "extended").code == code
