@@ -40,7 +40,8 @@ def test_stats_and_stories(dcar, sample):
 
 def test_replay_finds_its_facts_and_overrides(dcar, sample):
     report = dcar("replay", sample, "--json").json
-    assert (report["unchanged"], report["assumedFacts"], report["masked"]) == (4, 0, 1)
+    # The shell call that the rules allow has no `startup:` fact, so that one is assumed.
+    assert (report["unchanged"], report["assumedFacts"], report["masked"]) == (4, 1, 1)
     assert dcar("replay", sample, "--json", "--ignore-overrides").json["newlyEscalated"] == 1
 
 
