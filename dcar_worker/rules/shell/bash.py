@@ -12,13 +12,13 @@ _BARE = r"[A-Za-z0-9_./:,+@%=^~#!*?\[\]\x80-\U0010ffff-]"
 _GIT_BRACES = r"(?<=[@^])\{[A-Za-z0-9-]*\}"
 _SINGLE = r"'[^']*+'"
 #: A `$` is plain text only before a character that starts no expansion.
-_DOUBLE = rf'"(?:[^"\\$`]|\\[^\n"\\$`]|{_AFTER_ASCII}\\["\\$`]|\$(?=["|)/\\ \]]))*+"'
+_DOUBLE = rf'"(?>(?:[^"\\$`]|\\[^\n"\\$`]|{_AFTER_ASCII}\\["\\$`]|\$(?=["|)/\\ \]]))*)"'
 _ESCAPE = rf"{_AFTER_ASCII}\\[ -~]"
 _PIECE = re.compile(rf"(?P<bare>{_BARE}++)|{_GIT_BRACES}|{_SINGLE}|{_DOUBLE}|{_ESCAPE}")
-_WORD = rf"(?!#)(?:{_BARE}++|{_GIT_BRACES}|{_SINGLE}|{_DOUBLE}|{_ESCAPE})++"
+_WORD = rf"(?!#)(?>(?:{_BARE}++|{_GIT_BRACES}|{_SINGLE}|{_DOUBLE}|{_ESCAPE})+)"
 _END = r"(?=[ \t\n;&|]|\Z)"
 _TOKEN = re.compile(
-    rf"""(?P<space>(?:[ \t]|(?<=[ \t])\\\n)++)
+    rf"""(?P<space>(?>(?:[ \t]|(?<=[ \t])\\\n)+))
     |(?P<comment>(?<![^ \t\n])\#[^\n]*+)
     |(?P<operator>&&|{_AFTER_ASCII}\|\|?+(?!&)|;(?!&)|\n)
     |(?P<merge>[12]?>&[12]{_END})
@@ -29,7 +29,7 @@ _COMMAND_ENDS = re.compile(r"[ \t]*+(?:[\n;|#]|&&|\Z)")
 _PLAIN = re.compile(r"[A-Za-z0-9_./:,+@%=^-]+")
 _ESCAPED_IN_DOUBLE = re.compile(r'\\(["\\$`])')
 _GLOB_CHARACTER = re.compile(r"[*?\[\]]")
-_SIMPLE_GLOB = re.compile(r"(?:[^\[\]\\]|\[[!^]?[A-Za-z0-9_.-]++\])*+")
+_SIMPLE_GLOB = re.compile(r"(?>(?:[^\[\]\\]|\[[!^]?[A-Za-z0-9_.-]++\])*)")
 
 
 def tokenize(line: str, *, literal: bool) -> Iterator[Token]:

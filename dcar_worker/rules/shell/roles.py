@@ -37,7 +37,7 @@ TEXT_ROLES: dict[str, Callable[[str], object]] = {
     "awk-program": awk_only_prints,
     "jq-filter": jq_only_filters,
     # `%n` would assign to a variable, such as PATH.
-    "printf-format": re.compile(r"(?!-)(?:[^%]|%%|%-?[0-9]{0,3}[sd])*+").fullmatch,
+    "printf-format": re.compile(r"(?!-)(?>(?:[^%]|%%|%-?[0-9]{0,3}[sd])*)").fullmatch,
     # To show a signature, git runs gpg.
     "git-format": lambda text: not _SIGNATURE_FORMAT.search(text),
 }

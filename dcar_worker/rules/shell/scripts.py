@@ -5,19 +5,19 @@ import re
 
 def _regex_until(end: str) -> str:
     # Versions of sed disagree on a delimiter or `\]` inside brackets, so neither may occur.
-    brackets = rf"\[\^?+\]?+(?:\[:[a-z]++:\]|\\[^\[\]\n{end}]|[^\[\]\\\n{end}])*+\]"
-    return rf"(?:\\[^\n]|{brackets}|[^\[\\\n{end}])*+{end}"
+    brackets = rf"\[\^?+\]?+(?>(?:\[:[a-z]++:\]|\\[^\[\]\n{end}]|[^\[\]\\\n{end}])*)\]"
+    return rf"(?>(?:\\[^\n]|{brackets}|[^\[\\\n{end}])*){end}"
 
 
 def _substitution(end: str) -> str:
-    return rf"s{end}{_regex_until(end)}(?:\\[^\n]|[^\\\n{end}])*+{end}[gpiI0-9]*+"
+    return rf"s{end}{_regex_until(end)}(?>(?:\\[^\n]|[^\\\n{end}])*){end}[gpiI0-9]*+"
 
 
-_ADDRESS = rf"(?:[0-9]++(?:~[0-9]++)?+|\$|/{_regex_until('/')}I?+)"
-_RANGE = rf"(?:{_ADDRESS}(?: *+, *+(?:{_ADDRESS}|\+[0-9]++))?+ *+!?+ *+)?+"
+_ADDRESS = rf"(?:[0-9]++(?>~[0-9]++|)|\$|/{_regex_until('/')}I?+)"
+_RANGE = rf"(?>{_ADDRESS}(?> *+, *+(?:{_ADDRESS}|\+[0-9]++)|) *+!?+ *+|)"
 _SUBSTITUTION = "|".join(_substitution(re.escape(end)) for end in "/|#,@%")
 _SED_SCRIPT = re.compile(
-    rf"(?:[ \n;}}]|{_RANGE}(?:\{{|(?:[pdqnN=]|{_SUBSTITUTION}) *+(?=[;\n}}]|\Z)))*+"
+    rf"(?>(?:[ \n;}}]|{_RANGE}(?:\{{|(?:[pdqnN=]|{_SUBSTITUTION}) *+(?=[;\n}}]|\Z)))*)"
 )
 #: In a double-byte locale these could be read as the second half of the character before them.
 _SWALLOWED = re.compile(r"[^\x00-\x7f][\\|\[\]@]")
