@@ -137,7 +137,7 @@ class Access:
             raise Doubt("SPECIAL_FILE")
         confined = use in WRITES or use is Use.WORK_IN
         confined = confined or not self._settings.rules.allow_outside_reads
-        if confined and self.is_inside(fact.real) is False:
+        if confined and self._is_inside(fact.real) is False:
             raise Doubt("OUTSIDE_WORKSPACE")
         if use in WRITES:
             self._check_write(use, fact)
@@ -147,16 +147,17 @@ class Access:
             raise Doubt("SEARCH_SCOPE")
         return fact
 
-    def is_inside(self, real: str) -> bool | None:
+    def _is_inside(self, real: str) -> bool | None:
         """Whether a resolved path is in a writable root. None while a root's fact is open."""
         key = exact_key(self.platform, real)
         return key.startswith(self._marks.roots) or self._any_additional_root(key.startswith)
 
     def overlaps_a_root(self, real: str) -> bool | None:
-        """As `is_inside`, but also for a directory that holds a root."""
-        key = exact_key(self.platform, real)
+        """For distrusting: it might lie in a root, or hold one. None while a fact is open."""
+        key = loose_key(self.platform, real)
 
         def overlaps(root: str) -> bool:
+            root = loose_key(self.platform, root)
             return key.startswith(root) or root.startswith(key)
 
         return any(map(overlaps, self._marks.roots)) or self._any_additional_root(overlaps)

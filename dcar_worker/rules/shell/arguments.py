@@ -127,6 +127,8 @@ def read_arguments(
     paths = []
     for target in (target for each in scans for target in each.targets(name, piped=piped)):
         if target.role in PATH_ROLES:
+            if entry.counts and target.word.text.startswith("+"):  # `tail +1f` follows a file
+                raise target.word.doubt("SHELL_OPTIONS")
             paths.append(target)
         elif not fits(target.role, target.word.text):
             raise target.word.doubt("SHELL_OPTIONS")

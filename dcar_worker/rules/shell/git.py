@@ -47,7 +47,7 @@ def check_repository(access: Access, directory: str, reads: frozenset[str]) -> s
         raise Doubt("GIT_CONFIG")
     # Whoever can edit the user's config can make `trace2.eventTarget` append to any file.
     for file in texts(fact.get("configs", []), 100):
-        if access.is_inside(resolved(access.platform, file)):
+        if access.overlaps_a_root(resolved(access.platform, file)):
             raise Doubt("GIT_CONFIG")
     # A pager needs a terminal, and a signature a format that asks for it. So the user's own
     # choice of either is let be, though not a repository's.

@@ -20,7 +20,7 @@ def check_startup(access: Access, dialect: Dialect) -> bool:
 def check_file(access: Access, program: str, directory: str) -> bool:
     """A write could have put anything in a program's file."""
     files = access.inquiry.program(directory, program)
-    inside = [access.is_inside(file) for file in files or ()]
+    inside = [access.overlaps_a_root(file) for file in files or ()]
     if any(inside):
         raise Doubt("EDITABLE_PROGRAM")
     return files is not None and None not in inside
@@ -29,5 +29,5 @@ def check_file(access: Access, program: str, directory: str) -> bool:
 def check_lookup(access: Access, plan: Plan, directory: str) -> None:
     """In PowerShell, Git Bash and on mounts such as WSL's `/mnt/c`, a new file can run."""
     places = access.inquiry.lookup(directory, plan.name.text) if plan.entry else None
-    if any(map(access.is_inside, places or ())):
+    if any(map(access.overlaps_a_root, places or ())):
         raise plan.name.doubt("STALE_FACTS")

@@ -40,7 +40,7 @@ class Entry:
     permutes: bool = False
     #: Flags that take the next word on macOS. It must be empty.
     value_on_macos: frozenset[str] = frozenset()
-    #: It lets time pass, in which other calls may write.
+    #: It can let any time pass, in which other calls may write.
     waits: bool = False
     #: Variables that must not be set on the host.
     variables: frozenset[str] = frozenset()

@@ -7,7 +7,7 @@ from typing import Any
 
 _MAX_LINKS = 40
 #: A link here, such as /proc/self or /dev/stdin, leads somewhere else for each process.
-_PER_PROCESS = ("/proc/", "/dev/")
+PER_PROCESS = ("/proc/", "/dev/")
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory"}
 
 
@@ -47,7 +47,7 @@ class Resolver:
                 here = step
                 continue
             fact.setdefault("links", []).append(step)
-            if step.startswith(_PER_PROCESS) or len(fact["links"]) > _MAX_LINKS:
+            if step.startswith(PER_PROCESS) or len(fact["links"]) > _MAX_LINKS:
                 return {"real": step, "kind": "broken"}
             if not pending:
                 fact["isLink"] = True

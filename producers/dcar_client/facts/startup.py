@@ -7,12 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dcar_client.facts.paths import Resolver
+from dcar_client.facts.paths import PER_PROCESS, Resolver
 
 #: Directories for the dynamic loader. An empty entry means the current one.
 _LIBRARY_PATHS = ["LD_LIBRARY_PATH", "GCONV_PATH", "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH"]
 _LIBRARY_PATHS += ["DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FALLBACK_FRAMEWORK_PATH"]
 _LIBRARIES = ["LD_PRELOAD", "LD_AUDIT", "DYLD_INSERT_LIBRARIES"]
+#: Each names one file or directory. Any program may be a bash wrapper, as version managers' are.
+_SINGLE_PATHS = ["BASH_ENV", "GIT_EXEC_PATH", "OPENSSL_CONF", "OPENSSL_MODULES"]
+_POWERSHELL_PATHS = ["PSModulePath", "DOTNET_ROOT", "DOTNET_STARTUP_HOOKS", "CORECLR_PROFILER_PATH"]
 #: With one of these set, a line's words do not mean what the rules take them to.
 _SWITCHES = ["POSIXLY_CORRECT", "_POSIX2_VERSION", "GREP_OPTIONS"]
 _SWITCHES += ["SHELLOPTS", "BASHOPTS", "EXECIGNORE"]
@@ -25,29 +28,29 @@ _LIKE_A_CMDLET = re.compile(
 
 def describe_startup(dialect: str, resolver: Resolver) -> dict[str, Any]:
     """The `startup:` fact."""
-    paths = [*_loader_paths(), *(_powershell_paths() if dialect == "powershell" else _bash_paths())]
+    paths = [*_common_paths(), *(_powershell_paths() if dialect == "powershell" else ())]
     if any(name in os.environ for name in _SWITCHES) or not all(map(_is_fixed, paths)):
         return {"unclear": True}
-    facts = map(resolver.describe, paths)
+    facts = [*map(resolver.describe, paths)]
+    # /proc/self/cwd is the workspace for the shell, and somewhere else for this process.
+    places = [*_entries("PATH"), *(fact["real"] for fact in facts)]
+    if any(place.startswith(PER_PROCESS) for place in places):
+        return {"unclear": True}
     return {"loads": sorted({p for fact in facts for p in (fact["real"], *fact.get("links", ()))})}
 
 
-def _loader_paths() -> Iterator[str]:
+def _common_paths() -> Iterator[str]:
     for name in _LIBRARY_PATHS:
         if value := os.environ.get(name):
             yield from re.split("[:;]", value)
     for name in _LIBRARIES:
         yield from re.findall("[^: ]+", os.environ.get(name, ""))
-
-
-def _bash_paths() -> Iterator[str]:
-    if script := os.environ.get("BASH_ENV"):
-        yield script
+    yield from filter(None, map(os.environ.get, _SINGLE_PATHS))
 
 
 def _powershell_paths() -> Iterator[str]:
-    yield from _entries("PSModulePath")
-    yield from _entries("DOTNET_STARTUP_HOOKS")
+    for name in _POWERSHELL_PATHS:
+        yield from _entries(name)
     for folder in map(os.path.expanduser, _entries("PATH")):
         if not _is_fixed(folder):
             yield folder

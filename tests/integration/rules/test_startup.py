@@ -23,6 +23,10 @@ TRUSTED = {"shell": {"trustedCommands": [{"executable": "npm", "args": ["test"]}
         ("DYLD_INSERT_LIBRARIES", "a.dylib"),
         ("BASH_ENV", "{root}/workspace/env.sh"),
         ("BASH_ENV", "/$PWD/env.sh"),
+        ("BASH_ENV", "/proc/self/cwd/env.sh"),
+        ("BASH_ENV", "{root}/WorkSpace/env.sh"),  # the volume may ignore case
+        ("PATH", "/proc/self/cwd/bin:/bin"),
+        ("GIT_EXEC_PATH", "{root}/workspace"),
         ("POSIXLY_CORRECT", ""),
         ("SHELLOPTS", "keyword"),
     ],
@@ -54,7 +58,15 @@ def test_a_file_named_like_a_cmdlet_escalates_powershell(host, monkeypatch, name
     assert allowed(host.shell("ls"))
 
 
-@pytest.mark.parametrize(("name", "value"), [("PATH", "/bin:bin"), ("PSModulePath", "{root}")])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PATH", "/bin:bin"),
+        ("PSModulePath", "{root}"),
+        ("DOTNET_ROOT", "."),
+        ("BASH_ENV", "env.sh"),
+    ],
+)
 def test_powershell_may_not_find_commands_in_the_workspace(host, monkeypatch, name, value):
     monkeypatch.setenv(name, value.format(root=host.root))
     assert host.shell("Get-Location", tool="pwsh").code == "SHELL_ENVIRONMENT"
@@ -72,6 +84,14 @@ def test_a_trusted_command_could_supply_the_next_program(host, monkeypatch):
     monkeypatch.setenv("PATH", f"{host.workspace}/bin:{os.environ['PATH']}")
     assert host.shell("npm test; whoami", TRUSTED).code == "STALE_FACTS"
     assert allowed(host.shell("npm test 2>&1 | tail -20", TRUSTED))
+
+
+@pytest.mark.parametrize(
+    "first", ["sleep 9", "awk 'BEGIN {while (++i < 9e9);}'", "jq -n 'range(9e9)'"]
+)
+def test_a_script_can_wait_for_a_name_that_looks_like_an_option(host, first):
+    assert allowed(host.shell(first)) and allowed(host.shell("wc -l *.md"))
+    assert host.shell(f"{first}; wc -l *.md").code == "STALE_FACTS"
 
 
 def test_a_later_mkdir_could_redirect_a_waiting_copy(host):

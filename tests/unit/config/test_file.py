@@ -38,7 +38,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, text, s
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.json", b'{"enabled": true,\n}', "line 2: invalid JSON"),
+        ("a.json", b'{"enabled":\n}', "line 2: invalid JSON"),
         ("a.json", b'{"enabled": true, "enabled": false}', "enabled is set twice"),
         ("a.yaml", b"enabled: true\nenabled: false\n", "line 2: invalid YAML: found duplicate key"),
         ("a.yaml", b"rules:\n\tenabled: true\n", "line 2: invalid YAML"),
