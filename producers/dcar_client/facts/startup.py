@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,8 @@ def describe_startup(dialect: str, resolver: Resolver) -> dict[str, Any]:
     facts = [*map(resolver.describe, paths)]
     # /proc/self/cwd is the workspace for the shell, and somewhere else for this process.
     places = [*_entries("PATH"), *(fact["real"] for fact in facts)]
-    if any(place.startswith(PER_PROCESS) for place in places):
+    is_broken = any(fact["kind"] == "broken" for fact in facts)
+    if is_broken or any(place.startswith(PER_PROCESS) for place in places):
         return {"unclear": True}
     return {"loads": sorted({p for fact in facts for p in (fact["real"], *fact.get("links", ()))})}
 
@@ -55,8 +55,13 @@ def _powershell_paths() -> Iterator[str]:
         if not _is_fixed(folder):
             yield folder
             continue
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        try:
             names = filter(_LIKE_A_CMDLET.match, os.listdir(folder))  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:  # it may hold anything
+            yield folder
+        else:
             yield from (str(Path(folder, name)) for name in names)
 
 
@@ -66,4 +71,5 @@ def _entries(name: str) -> list[str]:
 
 def _is_fixed(path: str) -> bool:
     """The same wherever a program starts, with nothing for a shell or the loader to expand."""
-    return os.path.isabs(path) and "$" not in path and "`" not in path  # noqa: PTH117
+    # On Windows this wants a drive, so Git Bash's `/c/work` does not pass for another directory.
+    return Path(path).is_absolute() and "$" not in path and "`" not in path

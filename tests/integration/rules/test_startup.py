@@ -39,6 +39,14 @@ def test_a_variable_that_steers_every_command_escalates(host, monkeypatch, name,
     assert host.judge(*call).code == "SHELL_ENVIRONMENT"
 
 
+@pytest.mark.parametrize(("name", "tool"), [("LD_LIBRARY_PATH", "bash"), ("PATH", "pwsh")])
+def test_a_directory_that_cannot_be_followed_is_not_taken_as_outside(host, monkeypatch, name, tool):
+    (host.root / "loop").symlink_to("loop")
+    monkeypatch.setenv(name, str(host.root / "loop"))
+    command = "ls" if tool == "bash" else "Get-Location"
+    assert host.shell(command, tool=tool).code == "SHELL_ENVIRONMENT"
+
+
 def test_code_from_outside_the_roots_is_the_users_own(host, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", f"/usr/lib:{host.root}/opt")
     monkeypatch.setenv("LD_PRELOAD", "")
